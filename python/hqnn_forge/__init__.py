@@ -1,0 +1,5 @@
+"""Fast diagnostics and kernels for hybrid quantum models in PennyLane and torch."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

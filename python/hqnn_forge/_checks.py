@@ -1,0 +1,60 @@
+"""Argument checks that the whole package shares. Loads neither torch nor PennyLane."""
+
+import numbers
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+
+def is_integer(value: object) -> bool:
+    """Whether `value` is a Python or NumPy integer, and not a bool."""
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    """`value` as an int, if it is an integer of at least `minimum`."""
+    if not is_integer(value) or value < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}")
+    return int(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_fits_in_memory(what: str, n_bytes: int, remedy: str) -> None:
+    """Refuse a result that the machine cannot hold, before any work is done."""
+    if n_bytes < 2**28:  # asking the system would cost more than a small call does
+        return
+    available = psutil.virtual_memory().available
+    if n_bytes > available:
+        raise MemoryError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB, "
+            f"but {available / 1e9:,.1f} GB are available; {remedy}"
+        )
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    """An array, tensor, data frame or list as an array, without a copy where none is needed."""
+    torch = sys.modules.get("torch")  # a tensor cannot exist before torch is loaded
+    if torch is not None and isinstance(values, torch.Tensor):
+        values = (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    return np.asarray(values)
+
+
+def positive_class(y: Any, n_rows: int) -> NDArray[np.bool_]:
+    """Which of `n_rows` binary labels, 0/1 or -1/+1 with both classes present, are 1."""
+    labels = to_numpy(y).reshape(-1)
+    if len(labels) != n_rows:
+        raise ValueError(f"y must have one label for each of the {n_rows} rows, got {len(labels)}")
+    positive: NDArray[np.bool_] = labels == 1
+    n_others = n_rows - np.count_nonzero(positive)
+    if not 0 < n_others < n_rows or all(np.count_nonzero(labels == v) != n_others for v in (0, -1)):
+        found = list(dict.fromkeys(labels[:100_000].tolist()))
+        raise ValueError(f"y must hold both classes, as 0/1 or -1/+1, got the values {found[:6]}")
+    return positive
