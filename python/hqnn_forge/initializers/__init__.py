@@ -1,0 +1,5 @@
+"""Small starting weights, which keep a deep circuit's gradients from vanishing."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

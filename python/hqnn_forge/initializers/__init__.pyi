@@ -1,0 +1,3 @@
+from . import restricted_variance as restricted_variance
+from .restricted_variance import block_local_init_ as block_local_init_
+from .restricted_variance import restricted_normal_init_ as restricted_normal_init_
