@@ -1,0 +1,40 @@
+"""Whatever holds a user's numbers, as a tensor."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def to_tensor(name: str, values: Any) -> Tensor:
+    """A tensor as it is; an array, data frame or list as a tensor of the same precision."""
+    if isinstance(values, Tensor):
+        return values
+    array = np.asarray(values)  # torch alone would read a list of floats as float32
+    if array.dtype == object:  # a data frame whose columns differ in type
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers, got {type(values).__name__} of {array.dtype}")
+    return torch.from_numpy(np.require(array, requirements="CW"))
+
+
+def check_finite(name: str, values: Tensor) -> None:
+    # A sum is several times cheaper than the test of each entry, but it may overflow.
+    if not math.isfinite(abs(values.detach().sum().item())) and not values.isfinite().all():
+        where = (~values.isfinite()).nonzero()[0].tolist()
+        raise ValueError(f"{name} must be finite, got {values[tuple(where)].item()} at {where}")
+
+
+def as_features(x: Any, width: int) -> Tensor:
+    """`x` as a finite floating-point tensor of shape (..., `width`)."""
+    features = to_tensor("x", x)
+    if features.ndim == 0 or features.shape[-1] != width:
+        raise ValueError(f"x must have shape (..., {width}), got {tuple(features.shape)}")
+    if features.is_complex():
+        raise TypeError(f"x must be real, got {features.dtype}")
+    if not features.is_floating_point():  # a TorchLayer would round its weights to integers
+        features = features.to(torch.get_default_dtype())
+    check_finite("x", features)
+    return features

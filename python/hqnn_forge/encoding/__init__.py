@@ -1,0 +1,5 @@
+"""Quantum circuits as torch modules: features in, Pauli-Z expectations out."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

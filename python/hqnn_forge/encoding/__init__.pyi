@@ -1,0 +1,10 @@
+from . import amplitude_embedding as amplitude_embedding
+from . import angle_embedding as angle_embedding
+from . import data_reuploading as data_reuploading
+from . import iqp_embedding as iqp_embedding
+from . import ising as ising
+from .amplitude_embedding import AmplitudeEncodingLayer as AmplitudeEncodingLayer
+from .angle_embedding import QuantumEncodingLayer as QuantumEncodingLayer
+from .data_reuploading import DataReuploadingLayer as DataReuploadingLayer
+from .iqp_embedding import IQPEncodingLayer as IQPEncodingLayer
+from .ising import IsingEncodingLayer as IsingEncodingLayer

@@ -1,0 +1,4 @@
+from . import hybrid_classifier as hybrid_classifier
+from . import parallel_hybrid_classifier as parallel_hybrid_classifier
+from .hybrid_classifier import HybridBinaryClassifier as HybridBinaryClassifier
+from .parallel_hybrid_classifier import ParallelHybridClassifier as ParallelHybridClassifier
