@@ -1,0 +1,3 @@
+from .alignment import kernel_target_alignment as kernel_target_alignment
+from .overlaps import kernel_from_density_matrices as kernel_from_density_matrices
+from .overlaps import kernel_from_states as kernel_from_states

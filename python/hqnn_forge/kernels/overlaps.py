@@ -1,0 +1,106 @@
+"""Kernels between given state vectors or density matrices. Does not load PennyLane."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hqnn_forge._checks import check_fits_in_memory
+from hqnn_forge._tensors import check_finite, to_tensor
+
+_BLOCK_ROWS = 256  # enough for a matrix product at full speed
+
+
+def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
+    """The fidelity kernel ``K[i, j] = |⟨ψ_i, φ_j⟩|²``. The states are not normalised first.
+
+    Parameters
+    ----------
+    states_x : array-like of shape (M, N)
+    states_y : array-like of shape (M', N), optional
+        If left out, `states_x`, and the result is exactly symmetric.
+
+    Returns
+    -------
+    Tensor of shape (M, M')
+        float64, differentiable in the states.
+
+    Examples
+    --------
+    >>> kernel_from_states([[1, 0], [0.6, 0.8j]]).round(decimals=6).tolist()
+    [[1.0, 0.36], [0.36, 1.0]]
+    """
+    return _gram(_fidelities, *_as_states("states", states_x, states_y, ndim=2))
+
+
+def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
+    """The kernel ``K[i, j] = Tr(ρ_i σ_j)``. Its diagonal holds the purities, not ones.
+
+    Parameters
+    ----------
+    rho_x : array-like of shape (M, N, N)
+    rho_y : array-like of shape (M', N, N), optional
+        If left out, `rho_x`, and the result is exactly symmetric.
+
+    Returns
+    -------
+    Tensor of shape (M, M')
+        float64, differentiable in the matrices.
+    """
+    return _gram(_traces, *_as_states("rho", rho_x, rho_y, ndim=3))
+
+
+def check_kernel_fits(n_rows: int, n_columns: int) -> None:
+    check_fits_in_memory(
+        f"a {n_rows:,} x {n_columns:,} kernel",
+        8 * n_rows * n_columns,
+        "compute it a block of rows at a time, or on a subsample",
+    )
+
+
+def _fidelities(left: Tensor, right: Tensor) -> Tensor:
+    overlaps = left.conj().resolve_conj() @ right.T
+    return overlaps.real.square() + overlaps.imag.square()
+
+
+def _traces(left: Tensor, right: Tensor) -> Tensor:
+    # Re Σ a·conj(b) is the real inner product of the parts, at half the cost of a complex one.
+    return torch.view_as_real(left).flatten(1) @ torch.view_as_real(right).flatten(1).T
+
+
+def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | None]:
+    def checked(name: str, values: Any) -> Tensor:
+        states = to_tensor(name, values).to("cpu", torch.complex128).resolve_conj()
+        if states.ndim != ndim or states.shape[1] != states.shape[-1]:
+            shape = "(M" + ", N" * (ndim - 1) + ")"
+            raise ValueError(f"{name} must have shape {shape}, got {tuple(states.shape)}")
+        check_finite(name, states)
+        return states
+
+    left = checked(f"{stem}_x", x)
+    right = None if y is None else checked(f"{stem}_y", y)
+    if right is not None and right.shape[1] != left.shape[1]:
+        raise ValueError(
+            f"{stem}_x and {stem}_y must hold states of one size, "
+            f"got shapes {tuple(left.shape)} and {tuple(right.shape)}"
+        )
+    return left, right
+
+
+def _gram(entries: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor | None) -> Tensor:
+    """All `entries`, a block of rows at a time. Without `y`, the upper triangle is mirrored."""
+    shape = len(x), len(x if y is None else y)
+    check_kernel_fits(*shape)
+    kernel = torch.empty(shape, dtype=torch.float64)
+    for start in range(0, len(x), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        if y is not None:
+            kernel[rows] = entries(x[rows], y)
+            continue
+        block = entries(x[rows], x[start:])
+        corner = block[:, : len(block)]
+        kernel[rows, start:] = block
+        kernel[start:, rows] = block.T
+        kernel[rows, rows] = corner.triu() + corner.triu(1).T
+    return kernel
