@@ -1,0 +1,221 @@
+#include "run.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+#include <ranges>
+
+#include "src/dispatch.hpp"
+#include "src/kernels/amplitudes.hpp"
+
+namespace hqnn::engine {
+namespace {
+
+using std::size_t;
+
+constexpr size_t kMinStackQubits = 4;  // kMinStackSize doubles
+#define TUNE(name, value) static const double name = getenv(#name) ? atof(getenv(#name)) : value
+TUNE(kMaxStackQubits, 13);
+TUNE(kCallTime, 500);
+TUNE(kTurnPasses, 3);
+constexpr size_t kMaxBraAmplitudes = size_t{1} << 23;
+
+bool varies(Rows<const double> angle, size_t first, size_t count) {
+  for (size_t row = first + 1; angle.stride != 0 && row < first + count; ++row) {
+    if (*angle[row] != *angle[first]) return true;
+  }
+  return false;
+}
+
+/// The height of stack that is estimated to be fastest. A tall stack shares the cost of a call
+/// between its rows, but a gate whose angle differs between them takes several passes.
+size_t choose_row_qubits(const Program& program, const Job& job) {
+  double n_direct = 0, n_turns = 0;
+  for (const Gate& gate : program.gates) {
+    const bool turns = std::ranges::any_of(gate.slots, [&](size_t slot) {
+      return varies(job.angles[slot], 0, std::min<size_t>(job.period, 16));
+    });
+    turns ? n_turns += static_cast<double>(gate.terms.size()) : ++n_direct;
+  }
+  const size_t lowest = kMinStackQubits - std::min(kMinStackQubits, program.n_qubits);
+  size_t best = lowest;
+  double least = std::numeric_limits<double>::infinity();
+  for (size_t k = lowest; program.n_qubits + k <= kMaxStackQubits; ++k) {
+    const auto n_stacks = static_cast<double>(((job.period - 1) >> k) + 1);
+    const double passes =
+        k == 0 ? static_cast<double>(program.gates.size()) : n_direct + kTurnPasses * n_turns;
+    const double amplitudes = static_cast<double>(size_t{1} << (program.n_qubits + k));
+    const double time = n_stacks * (passes + 1) * (kCallTime + amplitudes);
+    if (time < least) least = time, best = k;
+  }
+  return best;
+}
+
+/// Works through a job, one stack of rows at a time.
+class Runner {
+ public:
+  Runner(const Program& program, const Job& job)
+      : program_(program),
+        job_(job),
+        row_qubits_(choose_row_qubits(program, job)),
+        length_(size_t{1} << program.n_qubits),
+        n_weights_(Stack::weight_count(row_qubits_)),
+        scratch_(length_ << row_qubits_),
+        state_(program, row_qubits_, scratch_),
+        shared_angles_(program.n_slots),
+        varies_(program.n_slots),
+        cos_sin_(program.terms.size()),
+        weights_(n_weights_),
+        overlaps_(size_t{1} << row_qubits_) {
+    const size_t n_bras = std::min(job.n_seeds, std::max<size_t>(kMaxBraAmplitudes / length_, 1));
+    while (bras_.size() < n_bras) bras_.emplace_back(program, row_qubits_, scratch_);
+    for (size_t stage = 0; job.n_seeds != 0 && stage < program.stages.size(); ++stage) {
+      const auto wanted = [&](const Gate& gate) {
+        return std::ranges::any_of(gate.slots, [&](size_t slot) { return job.targets[slot] >= 0; });
+      };
+      if (job.initial_bras || std::ranges::any_of(program.stages[stage], wanted)) {
+        n_stages_ = stage + 1;
+      }
+    }
+  }
+
+  void run() {
+    for (first_ = 0; first_ < job_.n_rows; first_ += count_) {
+      count_ = std::min({overlaps_.size(), job_.n_rows - first_, job_.period - first_ % job_.period});
+      read_angles();
+      forward();
+      if (job_.states) state_.store(job_.states[first_], job_.states.stride, count_);
+      for (size_t w = 0; job_.values && w < job_.words.size(); ++w) {
+        state_.overlap(job_.words[w], 0, state_, overlaps_.data());
+        for (size_t row = 0; row < count_; ++row) job_.values[first_ + row][w] = overlaps_[row];
+      }
+      for (size_t seed = 0; seed < job_.n_seeds; seed += bras_.size()) {
+        if (seed != 0) forward();
+        backward(seed, std::min(bras_.size(), job_.n_seeds - seed));
+      }
+    }
+  }
+
+ private:
+  /// Fills `weights_` with (real_factor * value, value) for each row.
+  template <class Value>
+  void spread(double real_factor, Value value) {
+    const size_t width = 2 * overlaps_.size();
+    for (size_t row = 0; row < count_; ++row) {
+      const double weight = value(first_ + row);
+      weights_[2 * row] = real_factor * weight;
+      weights_[2 * row + 1] = weight;
+    }
+    std::fill_n(weights_.data() + 2 * count_, width - 2 * count_, 0.0);
+    for (size_t j = width; j < n_weights_; ++j) weights_[j] = weights_[j - width];
+  }
+
+  void read_angles() {
+    for (size_t slot = 0; slot < program_.n_slots; ++slot) {
+      shared_angles_[slot] = *job_.angles[slot][first_];
+      varies_[slot] = varies(job_.angles[slot], first_, count_);
+    }
+    for (const Gate& gate : program_.gates) {
+      if (is_shared(gate)) continue;
+      for (const size_t index : gate.terms) {
+        const Term& term = program_.terms[index];
+        spread(-1, [angle = job_.angles[term.slot], factor = term.coefficient](size_t row) {
+          return factor * *angle[row];
+        });
+        auto& table = cos_sin_[index];
+        table.resize(2 * n_weights_);
+        kernels::active<kernels::Amplitudes>().cos_sin(weights_.data(), n_weights_, table.data(),
+                                                       table.data() + n_weights_);
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_shared(const Gate& gate) const {
+    return std::ranges::none_of(gate.slots, [&](size_t slot) { return varies_[slot] != 0; });
+  }
+
+  void apply(const Gate& gate, Stack& stack, bool undo) {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (is_shared(gate)) return stack.apply(gate, shared_angles_, undo);
+    // Only gates whose terms commute are undone, so the order serves both ways.
+    for (const size_t index : gate.terms) {
+      const double* table = cos_sin_[index].data();
+      stack.turn(program_.terms[index].word, table, table + n_weights_, undo);
+    }
+  }
+
+  void forward() {
+    job_.initial ? state_.load(job_.initial[first_], job_.initial.stride, count_)
+                 : state_.load_ground_state();
+    for (const Gate& gate : program_.gates) apply(gate, state_, false);
+  }
+
+  void load_bra(Stack& bra, size_t seed) {
+    if (job_.bras) return bra.load(job_.bras[first_] + seed * length_, job_.bras.stride, count_);
+    bra.clear();
+    for (size_t w = 0; w < job_.words.size(); ++w) {
+      const size_t column = seed * job_.words.size() + w;
+      if (job_.seeds.stride == 0 && job_.seeds.data[column] == 0) continue;
+      spread(1, [&](size_t row) { return 2 * job_.seeds[row][column]; });  // d<P> = 2 Re <P s|ds>
+      bra.add(job_.words[w], state_, weights_.data());
+    }
+  }
+
+  void add_derivatives(const Gate& gate, Stack& bra, size_t seed) {
+    for (const size_t index : gate.terms) {
+      const Term& term = program_.terms[index];
+      const std::ptrdiff_t target = job_.targets[term.slot];
+      if (target < 0) continue;
+      bra.overlap(term.word, 1, state_, overlaps_.data());
+      const Rows<double> column{job_.jacobian[first_] + seed * job_.n_targets + target,
+                                job_.jacobian.stride};
+      const double factor = term.coefficient;
+      for (size_t row = 0; row < count_; ++row) *column[row] += factor * overlaps_[row];
+    }
+  }
+
+  /// The adjoint method: walks the state and the bras back through the circuit together.
+  void backward(size_t first_seed, size_t n_bras) {
+    for (size_t b = 0; b < n_bras; ++b) load_bra(bras_[b], first_seed + b);
+    for (size_t stage = 0; stage < n_stages_; ++stage) {
+      const auto& gates = program_.stages[stage];
+      const bool more = stage + 1 < n_stages_;
+      for (size_t b = 0; b < n_bras; ++b) {
+        for (const Gate& gate : gates) add_derivatives(gate, bras_[b], first_seed + b);
+        if (more || job_.initial_bras) undo(gates, bras_[b]);
+      }
+      if (more) undo(gates, state_);
+    }
+    for (size_t b = 0; job_.initial_bras && b < n_bras; ++b) {
+      Complex* start = job_.initial_bras[first_] + (first_seed + b) * length_;
+      bras_[b].store(start, job_.initial_bras.stride, count_);
+    }
+  }
+
+  void undo(const std::vector<Gate>& gates, Stack& stack) {
+    for (const Gate& gate : gates) apply(gate, stack, true);
+  }
+
+  const Program& program_;
+  const Job& job_;
+  const size_t row_qubits_, length_, n_weights_;
+  size_t n_stages_ = 0;  // those after the last wanted derivative are skipped
+  Buffer scratch_;
+  Stack state_;
+  std::deque<Stack> bras_;
+
+  // The rows in the stack.
+  size_t first_ = 0, count_ = 0;
+  std::vector<double> shared_angles_;
+  std::vector<char> varies_;
+  std::vector<std::vector<double>> cos_sin_;  // by term
+  std::vector<double> weights_, overlaps_;
+};
+
+}  // namespace
+
+void run(const Program& program, const Job& job) {
+  if (job.n_rows != 0) Runner(program, job).run();
+}
+
+}  // namespace hqnn::engine

@@ -1,0 +1,185 @@
+"""Finds the quantum layer of any accepted model, and what there is to know about it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pennylane as qml
+import torch
+from pennylane.measurements import ProbabilityMP
+from pennylane.tape import QuantumScript
+from torch import Tensor, nn
+
+from .batch import Batch
+from .devices import check_local, is_transformed
+from .interception import first_inputs
+from .isolation import undisturbed
+from .layer import input_name, make_request, weights_of
+from .paths import bind
+from .tapes import record, used_wires
+
+MAX_GUESSED_WIDTH = 64
+
+
+def _is_encoding_layer(module: object) -> bool:
+    return isinstance(getattr(module, "qlayer", None), qml.qnn.TorchLayer) and isinstance(
+        getattr(module, "n_qubits", None), int
+    )
+
+
+def torch_layers(model: nn.Module) -> dict[str, qml.qnn.TorchLayer]:
+    return {n: m for n, m in model.named_modules() if isinstance(m, qml.qnn.TorchLayer)}
+
+
+class Circuit:
+    """The circuit of a model.
+
+    Parameters
+    ----------
+    target
+        A `TorchLayer`, a module that holds exactly one, or an object whose `quantum_layer` is such.
+
+    Attributes
+    ----------
+    model
+        The target, as a module.
+    layer
+        The encoding layer (a module with `qlayer` and `n_qubits`) if there is one, else
+        `torch_layer`.
+    weights
+        The tensors that the circuit takes, by argument name.
+    """
+
+    def __init__(self, target: Any) -> None:
+        self.is_classifier = isinstance(getattr(target, "quantum_layer", None), nn.Module)
+        held = self.is_classifier and not isinstance(target, nn.Module)
+        self.model: nn.Module = target.quantum_layer if held else target
+        found = torch_layers(self.model) if isinstance(self.model, nn.Module) else {}
+        if not found:
+            hint = "; wrap a QNode with hqnn_forge.as_layer" * isinstance(target, qml.QNode)
+            raise TypeError(
+                f"expected a TorchLayer or a torch module that holds one, "
+                f"got {type(target).__name__}{hint}"
+            )
+        if len(found) > 1:
+            raise TypeError(
+                f"{type(target).__name__} holds {len(found)} quantum layers "
+                f"({', '.join(found)}); pass one of them"
+            )
+        ((name, self.torch_layer),) = found.items()
+        parent = self.model.get_submodule(name.rpartition(".")[0])
+        self.layer: nn.Module = parent if _is_encoding_layer(parent) else self.torch_layer
+        self.qnode: qml.QNode = self.torch_layer.qnode
+        self.weights = weights_of(self.torch_layer)
+        self.transformed = is_transformed(self.qnode)
+
+    @property
+    def trainable(self) -> list[str]:
+        """The tensors that a diagnostic measures: those not frozen, or all if all are."""
+        return [n for n, value in self.weights.items() if value.requires_grad] or list(self.weights)
+
+    @cached_property
+    def n_features(self) -> int:
+        """The width of the layer's input. Set it, before use, where data shows it."""
+        if (stated := self.stated_features) is not None:
+            return stated
+        declared = self.qnode.device.wires
+        if declared:
+            widths = [len(declared), 2 ** min(len(declared), 20)]
+        else:
+            widths = [len(self._first_tape(range(1, MAX_GUESSED_WIDTH + 1))[1].wires)]
+        return self._first_tape([*widths, *range(1, MAX_GUESSED_WIDTH + 1)])[0]
+
+    @property
+    def stated_features(self) -> int | None:
+        """The width of the layer's input, unless it has to be guessed."""
+        if input_name(self.qnode) is None:
+            return 0
+        for name in ("n_features", "n_qubits"):
+            if isinstance(width := getattr(self.layer, name, None), int):
+                return width
+        return None
+
+    def _first_tape(self, widths: Sequence[int]) -> tuple[int, QuantumScript]:
+        """The first of `widths` that the circuit accepts, and its tape."""
+        errors = []
+        for width in widths:
+            row = torch.linspace(0.5, 1.5, width, dtype=torch.float64)
+            for candidate in (row, row / row.norm(), row.round().clamp(max=1)):
+                try:
+                    with undisturbed(self.layer), torch.no_grad():
+                        return width, self.tape(self.prepare(candidate[None])[0])
+                except Exception as error:
+                    errors.append(error)
+        raise ValueError(
+            f"the circuit fails on an input of width {widths[0]} ({errors[0]}); "
+            "if that is not its width, give n_features to hqnn_forge.as_layer"
+        ) from errors[0]
+
+    @cached_property
+    def _example(self) -> QuantumScript:
+        return self._first_tape([self.n_features])[1]
+
+    @cached_property
+    def wires(self) -> Sequence[Hashable]:
+        """Those that the device declares, or else those used."""
+        return list(self.qnode.device.wires or used_wires(self._example))
+
+    @property
+    def n_qubits(self) -> int:
+        return len(self.wires)
+
+    @property
+    def returns_probabilities(self) -> bool:
+        return all(isinstance(m, ProbabilityMP) for m in self._example.measurements)
+
+    @property
+    def default_likelihood(self) -> str | None:
+        """What the model's outputs mean, where that needs no guess."""
+        if self.is_classifier:
+            return "bernoulli"
+        if self.model is self.layer:
+            return "categorical" if self.returns_probabilities else "gaussian"
+        return None
+
+    def prepare(self, X: Tensor) -> Tensor:
+        prepare = getattr(self.layer, "prepare_inputs", None)
+        return X if prepare is None else prepare(X)
+
+    def inputs_reaching(self, X: Any) -> Tensor:
+        """The prepared inputs that the circuit gets when the whole model is called on `X`."""
+        with undisturbed(self.model), torch.no_grad():
+            inputs = first_inputs(self.model, self.torch_layer, X)
+        self.note_inputs(inputs)
+        return inputs
+
+    def note_inputs(self, inputs: Tensor) -> None:
+        """Take the width of prepared inputs as the layer's, unless it states another."""
+        if self.stated_features is None:
+            self.n_features = inputs.shape[1]
+
+    def tape(self, row: Tensor, weights: Mapping[str, Tensor] | None = None) -> QuantumScript:
+        """The circuit function's own tape for one prepared row."""
+        if weights is None:
+            weights = {name: value.to(row) for name, value in self.weights.items()}
+        name = input_name(self.qnode)
+        return record(self.qnode, {name: row, **weights} if name else weights)[0]
+
+    def bind(
+        self,
+        inputs: Tensor,
+        weights: Mapping[str, Tensor] | None = None,
+        *,
+        wrt: Sequence[str] = (),
+        period: int = 0,
+    ) -> Batch:
+        """The circuit's exact results for prepared `inputs` of shape (n_rows, width).
+
+        `weights` replace the current ones, and have a leading axis of n_rows or of 1. `wrt` and
+        `period` are as in `Request`.
+        """
+        check_local(self.qnode.device)
+        self.note_inputs(inputs)
+        current = {name: value[None] for name, value in self.weights.items()}
+        every = current | dict(weights or {})
+        return bind(make_request(self.qnode, inputs, every, self.wires, wrt=tuple(wrt), period=period))

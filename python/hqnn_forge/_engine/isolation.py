@@ -1,0 +1,38 @@
+"""Keeps a diagnostic from leaving marks on the user's model and random state."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+@contextmanager
+def undisturbed(model: torch.nn.Module) -> Iterator[None]:
+    """Run the block in eval mode, then restore every submodule's mode and the global generators."""
+    modes = [(module, module.training) for module in model.modules()]
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    gpus = {parameter.device for parameter in model.parameters() if parameter.is_cuda}
+    try:
+        with torch.random.fork_rng(gpus):
+            model.eval()
+            yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def random_state_mark() -> object:
+    """A value that changes whenever Python's or NumPy's global generator is drawn from."""
+    _, key, *position = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), np.asarray(key).tobytes(), position
+
+
+@contextmanager
+def recording_gradients() -> Iterator[None]:
+    """Switch autograd on, also inside the caller's `no_grad` or `inference_mode`."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield

@@ -1,0 +1,273 @@
+"""The fast path: a traced circuit, run through Lightning's compiled bindings."""
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qml
+import torch
+from numpy.typing import NDArray
+from pennylane.measurements import ExpectationMP, MeasurementProcess
+from torch import Tensor
+
+from .._checks import check_fits_in_memory
+from .batch import Batch, Request, each_cotangent, row_blocks, take_rows
+from .gates import lightning_operations, lower, word_masks
+from .general import check_real_outputs, side_by_side
+from .isolation import recording_gradients
+from .tapes import used_wires
+from .tracing import UnsupportedError, bound_operations, is_wrapped, trace
+
+
+class PauliReadout(NamedTuple):
+    """Outputs that are sums of the expectations of Pauli words."""
+
+    words: list[tuple[int, int]]
+    coefficients: NDArray[np.float64]  # (n_outputs, n_words)
+
+
+def pauli_readout(
+    measurements: Sequence[MeasurementProcess], index: Mapping[Hashable, int]
+) -> PauliReadout | None:
+    sentences = [
+        m.obs.pauli_rep if type(m) is ExpectationMP and m.obs is not None else None
+        for m in measurements
+    ]
+    if any(sentence is None for sentence in sentences):
+        return None
+    words = {word: None for sentence in sentences for word in sentence}  # type: ignore[union-attr]
+    position = {word: column for column, word in enumerate(words)}
+    coefficients = np.zeros((len(sentences), len(words)))
+    for output, sentence in enumerate(sentences):
+        for word, coefficient in sentence.items():  # type: ignore[union-attr]
+            coefficients[output, position[word]] = complex(coefficient).real
+    return PauliReadout([word_masks(word, index, len(index)) for word in words], coefficients)
+
+
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return tensor.numpy(force=True)
+
+
+class LightningBatch(Batch):
+    """Raises `UnsupportedError` or `UntraceableError` where the fast path does not apply."""
+
+    path = "fast: Lightning, driven directly"
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.trace = trace(request, lightning_operations)
+        self.returned = self.trace.returned
+        self.wires = used_wires(self.trace.tape) if request.wires is None else request.wires
+        self.index = {wire: position for position, wire in enumerate(self.wires)}
+        self.length = 2 ** len(self.wires)
+        check_fits_in_memory(
+            f"simulating {len(self.wires)} qubits", 5 * 16 * self.length, "use fewer wires"
+        )
+        try:
+            self.lowered = lower(self.trace, self.index)
+            self.readout = pauli_readout(self.trace.tape.measurements, self.index)
+            self.initial = self._initial_states()
+        except KeyError as error:
+            raise UnsupportedError(f"the device has no wire {error}") from None
+
+    def _initial_states(self) -> Tensor | None:
+        operations = self.trace.operations
+        if not (operations and isinstance(operations[0], qml.StatePrep)):
+            return None
+        given = self.trace.parameters[0][0]
+        given = given if isinstance(given, Tensor) else torch.tensor(np.array([given]))
+        if given.ndim != 2:
+            raise UnsupportedError("the circuit prepares several states for one row")
+        given = given.to(torch.complex128)
+        positions = [self.index[wire] for wire in operations[0].wires]
+        if positions == list(range(len(self.wires))):
+            return given
+        basis = torch.zeros(1, dtype=torch.long)
+        for position in positions:
+            basis = (basis[:, None] + torch.tensor([0, self.length >> (position + 1)])).flatten()
+        return given.new_zeros(len(given), self.length).index_copy(1, basis, given)
+
+    @cached_property
+    def _tables(self) -> list[NDArray[np.float64]]:
+        return [*map(_array, self.trace.tables), np.array([self.lowered.constants])]
+
+    def run(self, block: slice | None = None, **results: Any) -> None:
+        """Run the rows in `block`, and fill the arrays that `_core.Program.run` is given."""
+        n_rows, tables = self.request.n_rows, self._tables
+        initial = self.initial
+        if block is not None:
+            n_rows = block.stop - block.start
+            tables = [table if len(table) == 1 else table[block] for table in tables]
+            initial = None if initial is None else take_rows(initial, block)
+        self.lowered.program.run(
+            n_rows,
+            self.request.period or n_rows,
+            tables,
+            self.lowered.columns,
+            None if initial is None else _array(initial),
+            **results,
+        )
+
+    def final_states(self, block: slice | None = None) -> Tensor:
+        n_rows = self.request.n_rows if block is None else block.stop - block.start
+        states = np.empty((n_rows, self.length), np.complex128)
+        self.run(block, states=states)
+        return torch.from_numpy(states)
+
+    def expectations(self, **results: Any) -> Tensor:
+        assert self.readout is not None
+        values = np.empty((self.request.n_rows, len(self.readout.words)))
+        self.run(words=self.readout.words, values=values, **results)
+        return torch.from_numpy(values) @ torch.from_numpy(self.readout.coefficients).T
+
+    def measure(self, states: Tensor) -> Tensor:
+        """The outputs as PennyLane computes them from final states."""
+        measurements = self.trace.tape.measurements
+        check_real_outputs(measurements)
+        cube = states.reshape(-1, *[2] * len(self.wires))
+        with qml.QueuingManager.stop_recording():
+            results = [
+                qml.devices.qubit.measure(m.map_wires(self.index), cube, is_state_batched=True)
+                for m in measurements
+            ]
+        return side_by_side(results, len(states))
+
+    def outputs(self) -> Tensor:
+        if self.readout is not None:
+            return self._differentiable(False)
+        if torch.is_grad_enabled() and self._needs_gradient():
+            return self.measure(self.states())
+        blocks = row_blocks(self.request.n_rows, 16 * self.length)
+        return torch.cat([self.measure(self.final_states(block)) for block in blocks])
+
+    def states(self) -> Tensor:
+        return self._differentiable(True)
+
+    def _needs_gradient(self) -> bool:
+        return any(t is not None and t.requires_grad for t in (self.initial, *self.trace.tables))
+
+    def _differentiable(self, as_states: bool) -> Tensor:
+        result: Tensor = _Run.apply(self, as_states, self.initial, *self.trace.tables)
+        return result
+
+    def sweep_results(self, tables: Sequence[int], n_rows: int, n_seeds: int) -> dict[str, Any]:
+        """Where to put the derivatives by the given tables, side by side, and the initial state."""
+        widths = [self.trace.tables[table].shape[1] for table in tables]
+        start = dict(zip(tables, itertools.accumulate(widths, initial=0), strict=False))
+        results = {
+            "targets": [start[t] + c if t in start else -1 for t, c in self.lowered.columns],
+            "jacobian": np.zeros((n_rows, n_seeds, sum(widths))),
+        }
+        if self.initial is not None and self.initial.requires_grad:
+            results["initial_bras"] = np.empty((n_rows, n_seeds, self.length), np.complex128)
+        return results
+
+    def seeds(self, cotangents: Tensor | None) -> NDArray[np.float64]:
+        """Weights of outputs as weights of Pauli words."""
+        assert self.readout is not None
+        coefficients = self.readout.coefficients
+        if cotangents is None:
+            return coefficients[None]
+        return _array(cotangents.double() @ torch.from_numpy(coefficients))
+
+    def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        names = list(self.request.arguments)
+        tables = [names.index(name) for name in self.request.wrt]
+        n_entries = sum(self.trace.tables[table].shape[1] for table in tables)
+        computed = [table for table in self.trace.tables[len(names) :] if table.requires_grad]
+        tables += [len(names)] * len(computed)
+        if self.readout is None:
+            outputs, results = self._sweep_measured(tables, cotangents)
+        else:
+            seeds = self.seeds(cotangents)
+            results = self.sweep_results(tables, self.request.n_rows, seeds.shape[1])
+            outputs = self.expectations(seeds=seeds, **results)
+
+        # What the circuit function computed from the arguments is chained by autograd.
+        jacobian = torch.from_numpy(results["jacobian"])
+        chained = [(table, jacobian[:, :, n_entries:]) for table in computed]
+        if self.initial is not None and "initial_bras" in results:
+            chained.append((self.initial, torch.from_numpy(results["initial_bras"])))
+        for seed in range(jacobian.shape[1] if chained else 0):
+            jacobian[:, seed, :n_entries] += self.request.gradients(
+                [value for value, _ in chained],
+                [slope[:, seed].sum_to_size(value.shape) for value, slope in chained],
+            )
+        return outputs, jacobian[:, :, :n_entries]
+
+    def _sweep_measured(
+        self, tables: list[int], cotangents: Tensor | None
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """Derivatives of any other measurement, from torch's derivative of it by the state."""
+        n_rows = self.request.n_rows
+        if cotangents is None:
+            n_outputs = self.measure(self.final_states(slice(0, 1))).shape[1]
+            cotangents = torch.eye(n_outputs, dtype=torch.float64)[None]
+        results = self.sweep_results(tables, n_rows, cotangents.shape[1])
+        outputs = []
+        for block in row_blocks(n_rows, 16 * self.length * cotangents.shape[1]):
+            with recording_gradients():
+                states = self.final_states(block).requires_grad_()
+                measured = self.measure(states)
+            bras = [
+                torch.autograd.grad(measured, states, seed, retain_graph=True)[0]
+                for seed in each_cotangent(measured, take_rows(cotangents, block))
+            ]
+            own = {key: a if key == "targets" else a[block] for key, a in results.items()}
+            self.run(block, bras=_array(torch.stack(bras, dim=1)), **own)
+            outputs.append(measured.detach())
+        return torch.cat(outputs), results
+
+    def replay(self, as_states: bool, initial: Tensor | None, tables: Sequence[Tensor]) -> Tensor:
+        """The same result by backpropagation in PennyLane, which has derivatives of any order."""
+        operations = bound_operations(self.trace, tables)
+        if initial is not None:
+            start = initial[0] if len(initial) == 1 else initial
+            operations[0] = qml.StatePrep(start, wires=self.wires)
+        tape = qml.tape.QuantumScript(operations, [qml.state()])
+        device = qml.device("default.qubit", wires=self.wires, seed=None)
+        (states,) = qml.execute([tape], device, diff_method="backprop")
+        states = states.reshape(-1, self.length).expand(self.request.n_rows, -1)
+        return states if as_states else self.measure(states)
+
+
+class _Run(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, batch: LightningBatch, as_states: bool, *sources: Tensor) -> Tensor:
+        ctx.batch, ctx.as_states = batch, as_states
+        ctx.save_for_backward(*sources)
+        return batch.final_states() if as_states else batch.expectations()
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        batch: LightningBatch = ctx.batch
+        initial, *tables = sources = ctx.saved_tensors
+        needed = ctx.needs_input_grad[2:]
+        if torch.is_grad_enabled() or is_wrapped(cotangent):
+            again = torch.is_grad_enabled()
+            with torch.enable_grad():
+                # Views, so that a table's gradient leaves out what other tables computed from it.
+                views = [None if s is None else s.view_as(s) for s in sources]
+                result = batch.replay(ctx.as_states, views[0], views[1:])
+            leaves = list(itertools.compress(views, needed))
+            found = iter(
+                torch.autograd.grad(result, leaves, cotangent, create_graph=again, allow_unused=True)
+            )
+            return None, None, *(next(found) if need else None for need in needed)
+
+        wanted = list(itertools.compress(range(len(tables)), needed[1:]))
+        results = batch.sweep_results(wanted, batch.request.n_rows, 1)
+        if ctx.as_states:
+            batch.run(bras=_array(cotangent)[:, None], **results)
+        else:
+            assert batch.readout is not None
+            batch.run(words=batch.readout.words, seeds=batch.seeds(cotangent[:, None]), **results)
+        widths = [tables[table].shape[1] for table in wanted]
+        slopes = list(torch.from_numpy(results["jacobian"][:, 0]).split(widths, dim=1))
+        if needed[0]:
+            slopes.insert(0, torch.from_numpy(results["initial_bras"][:, 0]))
+        found = iter(slopes)
+        pairs = zip(sources, needed, strict=True)
+        return None, None, *(next(found).sum_to_size(s.shape) if n else None for s, n in pairs)

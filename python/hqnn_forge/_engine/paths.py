@@ -1,0 +1,56 @@
+"""Chooses how a request runs."""
+
+from contextlib import nullcontext
+from functools import partial
+
+from .batch import Batch, Pieces, Request, row_blocks
+from .devices import slow_reason
+from .gates import lightning_fault
+from .general import PennyLaneBatch
+from .isolation import recording_gradients
+from .lightning import LightningBatch
+from .tapes import record
+from .tracing import UnsupportedError, UntraceableError, is_wrapped
+
+BACKPROP_BYTES = 2**29
+
+
+def bind(request: Request) -> Batch:
+    """The fastest batch that gives the request's exact results."""
+    reason = slow_reason(request.qnode) or lightning_fault()
+    if any(map(is_wrapped, request.arguments.values())):
+        reason = "a torch.func transform is active"
+    with recording_gradients() if request.wrt else nullcontext():
+        if reason is None:
+            try:
+                return LightningBatch(request.with_row_leaves())
+            except UnsupportedError as error:
+                reason = str(error)
+            except UntraceableError as error:
+                return _row_by_row(request, error)
+        blocks = row_blocks(request.n_rows, _backprop_bytes(request), BACKPROP_BYTES)
+        return Pieces(request, blocks, partial(_bind_general, reason=reason))
+
+
+def _bind_general(request: Request, reason: str) -> Batch:
+    with recording_gradients() if request.wrt else nullcontext():
+        try:
+            return PennyLaneBatch(request.with_row_leaves(), reason)
+        except (UnsupportedError, UntraceableError) as error:
+            return _row_by_row(request, error)
+
+
+def _row_by_row(request: Request, cause: Exception) -> Batch:
+    blocks = [slice(row, row + 1) for row in range(request.n_rows)]
+    return Pieces(request, blocks, bind, f"; a row at a time, as {cause}")
+
+
+def _backprop_bytes(request: Request) -> int:
+    """About what one row holds on to: a state, or under noise a density matrix, for each gate."""
+    if request.n_rows == 1:
+        return 1
+    tape, _ = record(request.qnode, {k: v[0].clone() for k, v in request.arguments.items()})
+    n_wires = len(request.wires or tape.wires)
+    n_gates = len(tape.operations) + sum(value[0].numel() for value in request.arguments.values())
+    mixed = request.qnode.device.name == "default.mixed"
+    return int(16 * (4 * 4**n_wires if mixed else 2**n_wires) * n_gates)

@@ -1,0 +1,261 @@
+"""One call of the circuit function, under `torch.vmap`, gives the gates and every row's angles.
+
+The function is traced anew for each batch, so a trace cannot outlive a change to the circuit.
+"""
+
+import copy
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pennylane as qml
+import torch
+from pennylane.operation import Operator
+from pennylane.tape import QuantumScript
+from torch import Tensor
+
+from .batch import Request
+from .isolation import random_state_mark
+from .tapes import record
+
+Rewrite = Callable[[QuantumScript], list[Operator]]
+
+
+class UntraceableError(Exception):
+    """One tape cannot stand for all the rows."""
+
+
+class UnsupportedError(Exception):
+    """The path that was tried cannot run this circuit."""
+
+
+class Column(NamedTuple):
+    """Where a real scalar parameter lies in `Trace.tables`."""
+
+    table: int
+    column: int
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A circuit's operations, with their tensor parameters for all rows.
+
+    Attributes
+    ----------
+    operations
+        Their own tensor parameters are valid only inside `vmap`: use `parameters`.
+    parameters
+        For each operation's parameter, a `Column`, a tensor with a leading axis of rows (or of 1),
+        or the constant itself.
+    tables
+        Matrices of n_rows rows or of one: each argument, flattened, then the computed angles. A
+        parameter that is simply an entry of an argument costs no copy and no autograd node.
+    """
+
+    operations: list[Operator]
+    parameters: list[list[Any]]
+    tables: list[Tensor]
+    tape: QuantumScript
+    returned: Any
+
+
+def varies(value: object) -> bool:
+    """Whether a parameter differs between rows or carries a gradient."""
+    return isinstance(value, Tensor) and (value.requires_grad or is_wrapped(value))
+
+
+def is_wrapped(value: Tensor) -> bool:
+    """Whether a tensor stands for many, inside `vmap` or another of torch's transforms."""
+    functorch = torch._C._functorch
+    return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
+
+
+def decompose(operations: Sequence[Operator], keep: Callable[[Operator], bool]) -> list[Operator]:
+    kept = []
+    for op in operations:
+        if keep(op):
+            kept.append(op)
+        elif op.has_decomposition:
+            kept += decompose(op.decomposition(), keep)
+        else:
+            raise UnsupportedError(f"the circuit holds {op.name}")
+    return kept
+
+
+def trace(request: Request, rewrite: Rewrite) -> Trace:
+    """Trace the request's circuit, with its operations as `rewrite` makes them of a row's tape."""
+    # Copies, so that a function that writes to its arguments spoils nothing of the caller's.
+    arguments = {
+        name: value.clone(memory_format=torch.contiguous_format)
+        for name, value in request.arguments.items()
+    }
+    shared = {name: value[0] for name, value in arguments.items() if len(value) == 1}
+    own = {name: value for name, value in arguments.items() if name not in shared}
+    seen: list[tuple[QuantumScript, Any, list[Operator]]] = []
+
+    def tensor_parameters(*row: Tensor) -> tuple[Tensor, ...]:
+        tape, returned = record(request.qnode, shared | dict(zip(own, row, strict=True)))
+        operations = _rewritten(tape, rewrite)
+        seen.append((tape, returned, operations))
+        return (*(p for op in operations for p in op.data if isinstance(p, Tensor)), _NOTHING)
+
+    if own:
+        mark = random_state_mark() if request.qnode not in _checked else None
+        try:
+            with _traceable_state_preparation():
+                values = torch.vmap(tensor_parameters)(*own.values())[:-1]
+        except UnsupportedError:
+            raise
+        except Exception as error:  # a real fault surfaces again when the rows run one by one
+            raise UntraceableError("the circuit function needs the values of one row") from error
+        if mark is not None and mark != random_state_mark():
+            raise UntraceableError("the circuit function draws random numbers")
+    else:
+        values = tuple(value[None] for value in tensor_parameters()[:-1])
+    tape, returned, operations = seen[0]
+    parameters, tables = _tabulate(operations, values, arguments, request.n_rows)
+    result = Trace(operations, parameters, tables, tape, returned)
+    if own:
+        _check(result, request, rewrite)
+    return result
+
+
+_NOTHING = torch.empty(0)  # vmap refuses a function that returns no tensor
+
+
+def _rewritten(tape: QuantumScript, rewrite: Rewrite) -> list[Operator]:
+    if any(varies(p) for m in tape.measurements if m.obs is not None for p in m.obs.data):
+        raise UnsupportedError("an observable depends on weights or inputs")
+    with qml.QueuingManager.stop_recording():
+        return rewrite(tape)
+
+
+def _tabulate(
+    operations: list[Operator],
+    values: Sequence[Tensor],
+    arguments: Mapping[str, Tensor],
+    n_rows: int,
+) -> tuple[list[list[Any]], list[Tensor]]:
+    tables = [value.reshape(len(value), value[0].numel()) for value in arguments.values()]
+    untouched = {
+        id(value): table
+        for table, value in enumerate(arguments.values())
+        if not value.is_inference() and value._version == 0
+    }
+    computed: list[Tensor] = []
+
+    def locate(value: Tensor) -> Column | Tensor:
+        if value.ndim != 1 or value.is_complex():
+            return value[:1].cpu() if value.stride(0) == 0 else value.cpu()
+        if (table := untouched.get(id(value._base))) is not None:
+            return Column(table, int(value.storage_offset()))
+        computed.append(value)
+        return Column(len(arguments), len(computed) - 1)
+
+    remaining = iter(values)
+    parameters = [
+        [locate(next(remaining)) if isinstance(p, Tensor) else p for p in op.data]
+        for op in operations
+    ]
+    if computed:
+        tables.append(torch.stack([value.to("cpu", torch.float64) for value in computed], dim=1))
+    return parameters, tables
+
+
+def bound_operations(
+    trace: Trace, tables: Sequence[Tensor], parameters: Sequence[Sequence[Any]] | None = None
+) -> list[Operator]:
+    """The operations with real tensors, broadcast over the rows where these differ."""
+
+    def value(parameter: Any) -> Any:
+        if isinstance(parameter, Column):
+            parameter = tables[parameter.table][:, parameter.column]
+        if not isinstance(parameter, Tensor):
+            return parameter
+        return parameter[0] if len(parameter) == 1 else parameter
+
+    return [
+        with_parameters(op, [value(p) for p in own]) if own else op
+        for op, own in zip(trace.operations, parameters or trace.parameters, strict=True)
+    ]
+
+
+def with_parameters(op: Operator, parameters: Sequence[Any]) -> Operator:
+    if any(isinstance(p, Tensor) for p in parameters) and isinstance(op, _ROTATIONS):
+        # PennyLane's matrices of these fail on a mixture of floats and tensors.
+        parameters = [torch.as_tensor(p, dtype=torch.float64) for p in parameters]
+    with qml.QueuingManager.stop_recording():
+        return qml.ops.functions.bind_new_parameters(op, parameters)
+
+
+_ROTATIONS = (qml.Rot, qml.CRot, qml.U2, qml.U3)
+_checked: "WeakKeyDictionary[qml.QNode, object]" = WeakKeyDictionary()
+
+
+def _check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
+    """Compare a trace with an ordinary tape of the last row, whenever its structure is new."""
+    structure = [(op.name, op.wires) for op in traced.operations]
+    if _checked.get(request.qnode) == structure:
+        return
+    last = slice(request.n_rows - 1, request.n_rows)
+    ordinary = trace(request.rows(last), rewrite)
+    same = [(op.name, op.wires) for op in ordinary.operations] == structure
+    if not (same and np.allclose(*map(_last_row, (traced, ordinary)), 1e-6, 1e-9, equal_nan=True)):
+        raise UntraceableError("the circuit function makes another circuit at each call")
+    _checked[request.qnode] = structure
+
+
+def _last_row(traced: Trace) -> Any:
+    tables = [table[-1].tolist() for table in traced.tables]
+    numbers: list[complex] = []
+    for p in (p for own in traced.parameters for p in own):
+        if isinstance(p, Column):
+            numbers.append(tables[p.table][p.column])
+        else:
+            numbers += p[-1].flatten().tolist() if isinstance(p, Tensor) else np.ravel(p).tolist()
+    return numbers
+
+
+_patching = threading.RLock()
+
+
+@contextmanager
+def _traceable_state_preparation() -> Iterator[None]:
+    """Let `StatePrep` and `AmplitudeEmbedding` be built inside `vmap`.
+
+    Their constructor branches on the norm. Here it normalises without looking, and a norm that it
+    was to validate is checked where the states are loaded.
+    """
+
+    def preprocess(
+        state: Any, wires: Any, pad_with: Any, normalize: bool, validate_norm: bool
+    ) -> Any:
+        if not (isinstance(state, Tensor) and is_wrapped(state)):
+            return original(state, wires, pad_with, normalize, validate_norm)
+        missing = 2 ** len(qml.wires.Wires(wires)) - state.shape[-1]
+        if pad_with is not None and missing > 0:
+            state = torch.nn.functional.pad(state, (0, missing), value=pad_with)
+        state = original(state, wires, None, False, False)
+        norm = torch.linalg.vector_norm(state)
+        if normalize or pad_with is not None:
+            return state / norm
+        if validate_norm:
+            _require_unit_norm(norm)
+        return state
+
+    with _patching:
+        original = qml.StatePrep._preprocess
+        qml.StatePrep._preprocess = staticmethod(preprocess)
+        try:
+            yield
+        finally:
+            qml.StatePrep._preprocess = staticmethod(original)
+
+
+def _require_unit_norm(norm: Tensor) -> None:
+    if not torch.allclose(torch.func.debug_unwrap(norm).double(), torch.ones((), dtype=torch.float64)):
+        raise ValueError("a prepared state does not have norm 1")
