@@ -31,7 +31,8 @@ struct Gate {
   bool inverse;
   py::object matrix;  ///< None, but for applyMatrix
   std::vector<std::size_t> slots;
-  std::vector<std::size_t> terms;  ///< indices of the terms whose product it is, first applied first
+  std::vector<std::size_t>
+      terms;  ///< indices of the terms whose product it is, first applied first
 };
 
 struct Program {

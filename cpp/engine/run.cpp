@@ -81,7 +81,8 @@ class Runner {
 
   void run() {
     for (first_ = 0; first_ < job_.n_rows; first_ += count_) {
-      count_ = std::min({overlaps_.size(), job_.n_rows - first_, job_.period - first_ % job_.period});
+      count_ =
+          std::min({overlaps_.size(), job_.n_rows - first_, job_.period - first_ % job_.period});
       read_angles();
       forward();
       if (job_.states) state_.store(job_.states[first_], job_.states.stride, count_);

@@ -47,6 +47,25 @@ def to_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
+def check_finite(name: str, values: NDArray[Any]) -> None:
+    if not np.isfinite(values).all():
+        index = np.argwhere(~np.isfinite(values))[0].tolist()
+        raise ValueError(f"{name} must be finite, got {values[tuple(index)]} at {index}")
+
+
+def data_rows(name: str, values: Any, *, matrix: bool = True) -> NDArray[Any]:
+    """A model's input as a real, finite array of at least one row; 2-D if `matrix`."""
+    data = to_numpy(values)
+    if data.dtype == object and all(isinstance(value, numbers.Real) for value in data.flat):
+        data = data.astype(np.float64)  # a data frame with columns of several types
+    if data.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, got {data.dtype} values")
+    if data.ndim < 2 or len(data) == 0 or (matrix and data.ndim > 2):
+        raise ValueError(f"{name} must have shape (n_rows >= 1, n_features), got {data.shape}")
+    check_finite(name, data)
+    return data
+
+
 def positive_class(y: Any, n_rows: int) -> NDArray[np.bool_]:
     """Which of `n_rows` binary labels, 0/1 or -1/+1 with both classes present, are 1."""
     labels = to_numpy(y).reshape(-1)

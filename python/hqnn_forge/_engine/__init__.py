@@ -4,9 +4,9 @@
 states or Jacobians. Callers never learn, except as text, which path ran.
 """
 
-from .batch import Batch, NotApplicableError, row_blocks
-from .circuit import Circuit
-from .isolation import undisturbed
+from .batch import Batch, NotApplicableError, flat_gradients, row_blocks, take_rows
+from .circuit import Circuit, torch_layers
+from .isolation import keeping_random_state, recording_gradients, undisturbed
 from .layer import EngineLayer, as_layer, run_qnode
 from .network import Network
 
@@ -17,7 +17,12 @@ __all__ = [
     "Network",
     "NotApplicableError",
     "as_layer",
+    "flat_gradients",
+    "keeping_random_state",
+    "recording_gradients",
     "row_blocks",
     "run_qnode",
+    "take_rows",
+    "torch_layers",
     "undisturbed",
 ]

@@ -87,7 +87,9 @@ def flat_gradients(
         if live
         else [torch.zeros_like(leaf) for leaf in leaves]
     )
-    return torch.cat([g.detach().reshape(n_rows, -1).to("cpu", torch.float64) for g in gradients], 1)
+    return torch.cat(
+        [g.detach().reshape(n_rows, -1).to("cpu", torch.float64) for g in gradients], 1
+    )
 
 
 class Batch(ABC):
@@ -141,7 +143,11 @@ class Pieces(Batch):
     """A batch that runs as smaller ones, each bound only while it is needed."""
 
     def __init__(
-        self, request: Request, blocks: list[slice], bind: Callable[[Request], Batch], note: str = ""
+        self,
+        request: Request,
+        blocks: list[slice],
+        bind: Callable[[Request], Batch],
+        note: str = "",
     ) -> None:
         self.request, self._blocks, self._bind = request, blocks, bind
         self._first = bind(request.rows(blocks[0]))

@@ -100,6 +100,11 @@ class Circuit:
                 return width
         return None
 
+    def check_width(self, name: str, width: int) -> None:
+        """Refuse data for the layer that it would silently read only part of."""
+        if self.stated_features not in (None, 0, width):
+            raise ValueError(f"{name} must have {self.stated_features} features, got {width}")
+
     def _first_tape(self, widths: Sequence[int]) -> tuple[int, QuantumScript]:
         """The first of `widths` that the circuit accepts, and its tape."""
         errors = []
@@ -182,4 +187,6 @@ class Circuit:
         self.note_inputs(inputs)
         current = {name: value[None] for name, value in self.weights.items()}
         every = current | dict(weights or {})
-        return bind(make_request(self.qnode, inputs, every, self.wires, wrt=tuple(wrt), period=period))
+        return bind(
+            make_request(self.qnode, inputs, every, self.wires, wrt=tuple(wrt), period=period)
+        )

@@ -13,7 +13,9 @@ _LOCAL_PREFIXES = ("default.", "lightning.", "reference.")
 def own_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
     """The QNode's transforms, but for `broadcast_expand`, which does nothing to one row."""
     harmless = qml.transforms.broadcast_expand.tape_transform
-    return qml.CompilePipeline([t for t in qnode.compile_pipeline if t.tape_transform is not harmless])
+    return qml.CompilePipeline(
+        [t for t in qnode.compile_pipeline if t.tape_transform is not harmless]
+    )
 
 
 def is_transformed_device(device: Device) -> bool:
@@ -60,7 +62,9 @@ def exact_device(
     if "qutrit" in own.name or "gaussian" in own.name:
         raise NotApplicableError(f"this needs qubits, but the device is {own.name}")
     if is_transformed_device(own):
-        return own, "backprop" if isinstance(own, DefaultQubit | DefaultMixed) else "parameter-shift"
+        return own, "backprop" if isinstance(
+            own, DefaultQubit | DefaultMixed
+        ) else "parameter-shift"
     declared = None if midway else wires  # deferring a measurement takes a spare wire
     if isinstance(own, DefaultMixed) and not pure:
         return DefaultMixed(declared, seed=None, readout_prob=own.readout_err), "backprop"

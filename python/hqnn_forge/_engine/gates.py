@@ -99,7 +99,9 @@ def _generator(name: str, n_wires: int) -> list[tuple[Any, float]]:
     """The Pauli words P and coefficients c with gate(t) = exp(i t Σ c P)."""
     with qml.QueuingManager.stop_recording():
         generator = getattr(qml, name)(0.0, wires=range(n_wires)).generator()
-        sentence = qml.pauli.pauli_sentence(generator)
+        sentence = generator.pauli_rep or qml.pauli_decompose(
+            qml.matrix(generator, wire_order=range(n_wires)), pauli=True
+        )
     return [(word, float(np.real(c))) for word, c in sentence.items() if c != 0]
 
 
@@ -132,7 +134,9 @@ def compile_steps(steps: tuple[Step, ...], n_qubits: int) -> _core.Program:
         for word, coefficient in _generator(step.name, len(step.wires)):
             terms.append((n_slots, sign * coefficient, *word_masks(word, step.wires, n_qubits)))
         n_slots += 1
-        return _Gate(method, step.wires, step.inverse, None, [n_slots - 1], range(start, len(terms)))
+        return _Gate(
+            method, step.wires, step.inverse, None, [n_slots - 1], range(start, len(terms))
+        )
 
     gates, one_angle_gates = [], []
     for step in steps:

@@ -52,7 +52,8 @@ def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator
     def broadcasts(op: Operator) -> bool:
         if isinstance(op, MidMeasure):
             raise UnsupportedError("the circuit measures midway")
-        if op in supports_broadcasting or not any(isinstance(p, Tensor) for p in op.data):
+        batched = op in supports_broadcasting or isinstance(op, qml.GlobalPhase)
+        if batched or not any(isinstance(p, Tensor) for p in op.data):
             return True
         if isinstance(op, Channel):
             return not any(is_wrapped(p) for p in op.data if isinstance(p, Tensor))
@@ -72,7 +73,9 @@ class PennyLaneBatch(Batch):
         if request.n_rows == 1:
             row = {name: value[0].clone() for name, value in request.arguments.items()}
             tape, self.returned = record(qnode, row)
-            operations = [with_parameters(op, op.data) if op.num_params > 1 else op for op in tape.operations]
+            operations = [
+                with_parameters(op, op.data) if op.num_params > 1 else op for op in tape.operations
+            ]
             self._transforms = own_transforms(qnode)
         else:
             traced = trace(request, lambda tape: broadcast_operations(qnode, tape))
@@ -86,10 +89,12 @@ class PennyLaneBatch(Batch):
         tape = QuantumScript(self._operations, measurements)
         tapes, combine = self._transforms([tape])
         kinds = {type(op) for t in tapes for op in t.operations}
-        noisy = any(issubclass(kind, Channel) for kind in kinds)
+        noisy = any(issubclass(kind, Channel | qml.QubitDensityMatrix) for kind in kinds)
         midway = MidMeasure in kinds
         if pure and (noisy or midway or is_transformed_device(self.request.qnode.device)):
-            cause = "noise" if noisy else "a measurement midway" if midway else "a transformed device"
+            cause = (
+                "noise" if noisy else "a measurement midway" if midway else "a transformed device"
+            )
             raise NotApplicableError(f"this needs pure states, but the circuit has {cause}")
         n_qubits = len(self.wires) * (2 if noisy else 1)
         check_fits_in_memory(

@@ -1,7 +1,7 @@
 """Keeps a diagnostic from leaving marks on the user's model and random state."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,20 +9,28 @@ import torch
 
 
 @contextmanager
+def keeping_random_state(gpus: Iterable[torch.device] = ()) -> Iterator[None]:
+    """Restore the global generators of torch, NumPy and Python after the block."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(gpus):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+@contextmanager
 def undisturbed(model: torch.nn.Module) -> Iterator[None]:
     """Run the block in eval mode, then restore every submodule's mode and the global generators."""
     modes = [(module, module.training) for module in model.modules()]
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    gpus = {parameter.device for parameter in model.parameters() if parameter.is_cuda}
     try:
-        with torch.random.fork_rng(gpus):
+        with keeping_random_state({p.device for p in model.parameters() if p.is_cuda}):
             model.eval()
             yield
     finally:
         for module, mode in modes:
             module.training = mode
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
 
 
 def random_state_mark() -> object:

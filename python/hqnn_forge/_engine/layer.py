@@ -43,7 +43,9 @@ def as_rows(inputs: Tensor) -> Tensor:
     return inputs.reshape(inputs.shape[:-1].numel(), inputs.shape[-1] if inputs.ndim else 1)
 
 
-def like_torch_layer(outputs: Tensor, batch: Batch, inputs: Tensor, shots: int | None = None) -> Tensor:
+def like_torch_layer(
+    outputs: Tensor, batch: Batch, inputs: Tensor, shots: int | None = None
+) -> Tensor:
     """A batch's outputs in the shape, dtype and place that go with a layer's `inputs`."""
     dtype = inputs.dtype if inputs.is_floating_point() else torch.get_default_dtype()
     arranged = arrange(outputs, batch.returned, len(batch.wires), inputs.shape[:-1], shots)
@@ -63,7 +65,9 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
     if batch is None or not has_real_outputs(leaves(batch.returned)):
         batch = DeviceBatch(request)
     outputs = batch.outputs()
-    return like_torch_layer(outputs if n_rows else outputs[:0], batch, inputs, qnode.shots.total_shots)
+    return like_torch_layer(
+        outputs if n_rows else outputs[:0], batch, inputs, qnode.shots.total_shots
+    )
 
 
 def weights_of(layer: qml.qnn.TorchLayer) -> dict[str, Tensor]:

@@ -253,7 +253,9 @@ class _Run(torch.autograd.Function):
                 result = batch.replay(ctx.as_states, views[0], views[1:])
             leaves = list(itertools.compress(views, needed))
             found = iter(
-                torch.autograd.grad(result, leaves, cotangent, create_graph=again, allow_unused=True)
+                torch.autograd.grad(
+                    result, leaves, cotangent, create_graph=again, allow_unused=True
+                )
             )
             return None, None, *(next(found) if need else None for need in needed)
 

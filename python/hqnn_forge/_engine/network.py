@@ -43,7 +43,8 @@ class Network:
         self._layer = circuit.torch_layer if circuit else None
         arguments = {id(value): name for name, value in circuit.weights.items()} if circuit else {}
         self._arguments = [arguments.get(id(parameter)) for parameter in parameters]
-        self._bare = False
+        self.is_quantum = None not in self._arguments
+        self.is_bare = False  # whether the module returns the circuit's outputs as they are
         self._n_outputs: int | None = None
 
     def data(self, X: Any) -> Tensor:
@@ -65,8 +66,7 @@ class Network:
             result = self._call(self.data(X[:1]), run)
         if self.circuit and not made:
             raise never_called(self.module)
-        self._bare = len(made) == 1 and result is made[0] and result._version == 0
-        self._bare &= None not in self._arguments
+        self.is_bare = len(made) == 1 and result is made[0] and result._version == 0
         self._n_outputs = result.numel()
         self._tied = self._used_classically(result)
         return result
@@ -75,10 +75,12 @@ class Network:
         """Whether the circuit's weights also reach the result outside the circuit."""
         weights = self.circuit.weights.values() if self.circuit else ()
         trainable = [value for value in weights if value.requires_grad]
-        if self._bare or not (trainable and result.requires_grad):
+        if self.is_bare or not (trainable and result.requires_grad):
             return False
         with recording_gradients():
-            found = torch.autograd.grad(result.sum(), trainable, retain_graph=True, allow_unused=True)
+            found = torch.autograd.grad(
+                result.sum(), trainable, retain_graph=True, allow_unused=True
+            )
         return any(gradient is not None for gradient in found)
 
     def _call(
@@ -113,10 +115,10 @@ class Network:
             self.probe(X)
         if values is None:
             values = [parameter.detach()[None] for parameter in self.parameters]
-        if None not in self._arguments and not self._tied:
+        if self.is_quantum and not self._tied:
             weights = {str(n): value for n, value in zip(self._arguments, values, strict=True)}
             try:
-                return (self._of_circuit if self._bare else self._through_circuit)(
+                return (self._of_circuit if self.is_bare else self._through_circuit)(
                     X, weights, cotangents, period
                 )
             except _RowsAreMixed:
@@ -169,7 +171,9 @@ class Network:
         seeds = list(each_cotangent(outputs, sums))
         slopes = torch.stack([slope(seed) for seed in seeds], dim=1)
         # If each row's output depends on that row's circuit alone, scaling the one scales the other.
-        scales = torch.rand(n_rows, 1, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+        scales = torch.rand(
+            n_rows, 1, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
+        )
         error = slope(scales * sum(seeds)) - scales * slopes.sum(dim=1)
         if error.norm() > 1e-4 * slopes.norm():
             raise _RowsAreMixed
@@ -185,7 +189,9 @@ class Network:
         with recording_gradients():
             leaves = [
                 value[0].to(like.device, torch.float64 if argument else like.dtype, copy=True)
-                for value, like, argument in zip(values, self.parameters, self._arguments, strict=True)
+                for value, like, argument in zip(
+                    values, self.parameters, self._arguments, strict=True
+                )
             ]
             leaves = [leaf.detach().requires_grad_() for leaf in leaves]
             weights = {n: leaf[None] for n, leaf in zip(self._arguments, leaves, strict=True) if n}

@@ -3,7 +3,6 @@
 The function is traced anew for each batch, so a trace cannot outlive a change to the circuit.
 """
 
-import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -166,9 +165,7 @@ def _tabulate(
     return parameters, tables
 
 
-def bound_operations(
-    trace: Trace, tables: Sequence[Tensor], parameters: Sequence[Sequence[Any]] | None = None
-) -> list[Operator]:
+def bound_operations(trace: Trace, tables: Sequence[Tensor]) -> list[Operator]:
     """The operations with real tensors, broadcast over the rows where these differ."""
 
     def value(parameter: Any) -> Any:
@@ -178,10 +175,12 @@ def bound_operations(
             return parameter
         return parameter[0] if len(parameter) == 1 else parameter
 
-    return [
+    operations = [
         with_parameters(op, [value(p) for p in own]) if own else op
-        for op, own in zip(trace.operations, parameters or trace.parameters, strict=True)
+        for op, own in zip(trace.operations, trace.parameters, strict=True)
     ]
+    with qml.QueuingManager.stop_recording():  # IsingXY's broadcast matrix leaves torch for NumPy
+        return decompose(operations, lambda op: "IsingXY" not in op.name or not op.batch_size)
 
 
 def with_parameters(op: Operator, parameters: Sequence[Any]) -> Operator:
@@ -257,5 +256,7 @@ def _traceable_state_preparation() -> Iterator[None]:
 
 
 def _require_unit_norm(norm: Tensor) -> None:
-    if not torch.allclose(torch.func.debug_unwrap(norm).double(), torch.ones((), dtype=torch.float64)):
+    if not torch.allclose(
+        torch.func.debug_unwrap(norm).double(), torch.ones((), dtype=torch.float64)
+    ):
         raise ValueError("a prepared state does not have norm 1")

@@ -1,0 +1,109 @@
+"""Fisher matrices of a model, at one or many values of its parameters."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+from .. import _progress
+from .._checks import check_choice, check_finite, check_fits_in_memory, data_rows, to_numpy
+from .._engine import Circuit, Network, NotApplicableError, row_blocks, take_rows, torch_layers
+from ._likelihood import Likelihood, choose_likelihood, scores_for
+
+Scope = Literal["quantum", "model"]
+
+
+class Information:
+    """A model, its data and its measured tensors. Construction only checks the arguments.
+
+    Attributes
+    ----------
+    tensors
+        By `TorchLayer` argument name or, with ``scope="model"``, by parameter name.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        data_sample: Any,
+        parameters: Sequence[str] | None,
+        likelihood: Likelihood | None,
+        scope: Scope,
+    ) -> None:
+        check_choice("scope", scope, get_args(Scope))
+        classical = scope == "model" and isinstance(model, nn.Module) and not torch_layers(model)
+        self.circuit = circuit = None if classical else Circuit(model)
+        self.model = circuit.model if circuit else model
+        self.likelihood = choose_likelihood(model, circuit, likelihood)
+        self._is_layer = circuit is not None and circuit.model is circuit.layer
+        own_shapes = circuit is None or not (self._is_layer or circuit.is_classifier)
+        self.data = data_rows("data_sample", data_sample, matrix=not own_shapes)
+        if circuit and self._is_layer:
+            circuit.check_width("data_sample", self.data.shape[1])
+        every = circuit.weights if circuit and scope == "quantum" else self.model.named_parameters()
+        self.tensors = _selected(dict(every), parameters)
+        self._network = Network(self.model, circuit, list(self.tensors.values()))
+        self.n_params = self._network.n_entries
+        check_fits_in_memory(
+            f"a Fisher matrix of {self.n_params:,} parameters",
+            3 * 8 * self.n_params**2,
+            "measure fewer with parameters=",
+        )
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        ends = itertools.accumulate((t.numel() for t in self.tensors.values()), initial=0)
+        spans = itertools.starmap(slice, itertools.pairwise(ends))
+        return dict(zip(self.tensors, spans, strict=True))
+
+    def matrices(self, draws: dict[str, Tensor], n_draws: int) -> Iterator[Tensor]:
+        """Blocks of Fisher matrices, a matrix a draw. Tensors not in `draws` keep their values."""
+        circuit, n_rows = self.circuit, len(self.data)
+        for name, parameter in self.model.named_parameters():
+            check_finite(f"the model's {name}", to_numpy(parameter))
+        example = self._network.probe(self.data)
+        probabilities = (
+            circuit is not None and self._network.is_bare and circuit.returns_probabilities
+        )
+        scores = scores_for(self.likelihood, example, probabilities)
+        values = [draws.get(name, tensor.detach()[None]) for name, tensor in self.tensors.items()]
+        row_bytes = 16 * (example.numel() * self.n_params + (2**circuit.n_qubits if circuit else 0))
+        data = self._network.data(self.data)
+
+        def summed(some: slice, rows: slice) -> Tensor:
+            count, period = some.stop - some.start, rows.stop - rows.start
+            own = [take_rows(value, some) for value in values]
+            outputs, jacobian = self._network.jacobian(
+                torch.cat([data[rows]] * count),
+                [v if len(v) == 1 else v.repeat_interleave(period, dim=0) for v in own],
+                period=period,
+            )
+            stacked = scores(outputs, jacobian).reshape(count, -1, self.n_params)
+            return stacked.mT @ stacked
+
+        # Classical layers take one value of their weights at a time.
+        draw_bytes = (
+            n_rows * row_bytes + 8 * self.n_params**2 if self._network.is_quantum else 2**62
+        )
+        with _progress.task("Fisher information") as update:
+            for some in row_blocks(n_draws, draw_bytes):
+                total = torch.zeros((), dtype=torch.float64)
+                for rows in row_blocks(n_rows, row_bytes):
+                    total = total + summed(some, rows)
+                    update((some.stop - 1 + rows.stop / n_rows) / n_draws)
+                if not total.isfinite().all():
+                    raise ValueError("the model's derivatives on data_sample are not finite")
+                yield (total + total.mT) / (2 * n_rows)
+
+
+def _selected(tensors: dict[str, Tensor], names: Sequence[str] | None) -> dict[str, Tensor]:
+    if names is None:
+        if not tensors:
+            raise NotApplicableError("the model has no weights to measure")
+        return {name: t for name, t in tensors.items() if t.requires_grad} or tensors
+    chosen = [names] if isinstance(names, str) else list(names)
+    if not chosen or len(set(chosen)) < len(chosen) or not set(chosen) <= set(tensors):
+        raise ValueError(f"parameters must name some of {list(tensors)}, each once, got {names!r}")
+    return {name: tensors[name] for name in chosen}

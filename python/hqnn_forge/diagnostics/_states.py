@@ -1,0 +1,79 @@
+"""The states of a layer at random inputs and weights, a block at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from .._checks import check_choice, data_rows, to_numpy
+from .._engine import Circuit, row_blocks
+from ._draws import seeded, split_columns
+
+Inputs = Literal["random"] | Tensor
+MAX_KEPT_DRAWS = 2**23
+
+
+def layer_circuit(layer: nn.Module) -> Circuit:
+    circuit = Circuit(layer)
+    if circuit.is_classifier:
+        raise TypeError(f"expected a layer, got {type(layer).__name__}; pass its quantum_layer")
+    return circuit
+
+
+def state_blocks(circuit: Circuit, n_states: int) -> list[slice]:
+    return row_blocks(n_states, 16 * 2**circuit.n_qubits)
+
+
+def state_sampler(
+    circuit: Circuit, sizes: Sequence[int], inputs: Any, generator: torch.Generator | None
+) -> Callable[[int], Tensor]:
+    """Draws all inputs, then all weights; the result simulates block `i`, of `sizes[i]` states."""
+    generator = seeded(generator)
+    fixed = None if isinstance(inputs, str) else _fixed_input(circuit, inputs)
+    if fixed is None:
+        check_choice("inputs", inputs, ["random"])
+    tensors = [circuit.weights[name] for name in circuit.trainable]
+    unit_inputs = _uniform_blocks(generator, sizes, circuit.n_features if fixed is None else 0)
+    unit_weights = _uniform_blocks(generator, sizes, sum(tensor.numel() for tensor in tensors))
+
+    def states(i: int) -> Tensor:
+        with torch.no_grad():
+            if fixed is None:
+                rows = circuit.prepare((2 * unit_inputs(i) - 1) * math.pi)
+            else:
+                rows = fixed.expand(sizes[i], -1)
+            weights = split_columns(2 * math.pi * unit_weights(i), tensors)
+            return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True))).states()
+
+    return states
+
+
+def _fixed_input(circuit: Circuit, inputs: Any) -> Tensor:
+    row = to_numpy(inputs)
+    if row.ndim != 1 or circuit.stated_features not in (None, len(row)):
+        raise ValueError(
+            f"inputs must be 'random' or one row of {circuit.n_features} features, "
+            f"got shape {row.shape}"
+        )
+    prepared = circuit.prepare(torch.tensor(data_rows("inputs", row[None]), dtype=torch.float64))
+    circuit.note_inputs(prepared)
+    return prepared
+
+
+def _uniform_blocks(
+    generator: torch.Generator, sizes: Sequence[int], width: int
+) -> Callable[[int], Tensor]:
+    """One table of uniform draws, by block. A large one is not kept, but drawn again when asked."""
+
+    def draw(i: int, source: torch.Generator) -> Tensor:
+        return torch.rand(sizes[i], width, dtype=torch.float64, generator=source)
+
+    if sum(sizes) * width <= MAX_KEPT_DRAWS:
+        return [draw(i, generator) for i in range(len(sizes))].__getitem__
+    starts = []
+    for i in range(len(sizes)):
+        starts.append(generator.get_state())
+        draw(i, generator)
+    return lambda i: draw(i, torch.Generator().set_state(starts[i]))

@@ -1,0 +1,200 @@
+"""How widely a circuit's states spread, and how entangled they are.
+
+Both measures are those of Sim, Johnson and Aspuru-Guzik, Advanced Quantum Technologies 2, 1900070
+(2019). Below, N is the number of amplitudes.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from .. import _core, _progress
+from .._checks import check_count, to_numpy
+from .._engine import undisturbed
+from ._records import scalar_fields
+from ._states import Inputs as Inputs
+from ._states import layer_circuit, state_blocks, state_sampler
+
+
+@dataclass(frozen=True)
+class ExpressibilityResult:
+    """How far the fidelities of random pairs of states are from those of Haar-random states.
+
+    Attributes
+    ----------
+    expressibility
+        The Kullback-Leibler divergence in nats; lower is more expressive.
+    maximum
+        (N - 1) ln(n_bins), the value for a state that never changes.
+    fidelities
+        Those of the `n_pairs` pairs.
+    """
+
+    layer_type: str
+    n_qubits: int
+    n_pairs: int
+    n_bins: int
+    expressibility: float
+    maximum: float
+    fidelities: Tensor = field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scalar fields."""
+        return scalar_fields(self)
+
+
+@dataclass(frozen=True)
+class EntanglingCapabilityResult:
+    """The mean Meyer-Wallach entanglement Q of random states.
+
+    Attributes
+    ----------
+    entangling_capability, standard_error
+        The mean, in [0, 1], and its standard error.
+    haar_reference
+        (N - 2) / (N + 1), the mean for Haar-random states.
+    values
+        Q of each state.
+    """
+
+    layer_type: str
+    n_qubits: int
+    n_samples: int
+    entangling_capability: float
+    standard_error: float
+    haar_reference: float
+    values: Tensor = field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scalar fields."""
+        return scalar_fields(self)
+
+
+def expressibility(
+    layer: nn.Module,
+    n_pairs: int = 5000,
+    n_bins: int = 75,
+    *,
+    inputs: Inputs = "random",
+    generator: torch.Generator | None = None,
+) -> ExpressibilityResult:
+    """The divergence of a layer's fidelity histogram from that of Haar-random states.
+
+    Parameters
+    ----------
+    layer
+        A layer; of a classifier, pass its `quantum_layer`. Every trainable tensor is drawn
+        uniformly on [0, 2π).
+    n_pairs, n_bins
+        The number of pairs of states, and of equal bins on [0, 1].
+    inputs
+        "random" gives each state its own input from (-π, π); one row gives that input to all.
+    generator
+        The source of the draws; by default a new one, seeded with 0.
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import QuantumEncodingLayer
+    >>> round(expressibility(QuantumEncodingLayer(3, 2), 50, 10).expressibility, 4)
+    0.0243
+    """
+    circuit = layer_circuit(layer)
+    n_pairs, n_bins = check_count("n_pairs", n_pairs), check_count("n_bins", n_bins)
+    fidelities = np.empty(n_pairs)
+    with undisturbed(circuit.model), _progress.task("Expressibility") as update:
+        blocks = state_blocks(circuit, n_pairs)
+        states = state_sampler(circuit, 2 * [b.stop - b.start for b in blocks], inputs, generator)
+        for i, block in enumerate(blocks):
+            overlaps = np.vecdot(states(i).numpy(), states(len(blocks) + i).numpy())
+            fidelities[block] = np.minimum(overlaps.real**2 + overlaps.imag**2, 1)
+            update(block.stop / n_pairs)
+    return ExpressibilityResult(
+        layer_type=type(layer).__name__,
+        n_qubits=circuit.n_qubits,
+        n_pairs=n_pairs,
+        n_bins=n_bins,
+        expressibility=expressibility_from_fidelities(fidelities, circuit.n_qubits, n_bins),
+        maximum=(2**circuit.n_qubits - 1) * math.log(n_bins),
+        fidelities=torch.from_numpy(fidelities),
+    )
+
+
+def expressibility_from_fidelities(fidelities: Any, n_qubits: int, n_bins: int = 75) -> float:
+    """The divergence, in nats, of the histogram of `fidelities` from the Haar one."""
+    log_haar = _log_haar_masses(n_qubits, n_bins)
+    values = to_numpy(fidelities).astype(np.float64).ravel()
+    if values.size == 0:
+        raise ValueError("fidelities must hold at least one value, got none")
+    if (outside := values[~((values >= -1e-9) & (values <= 1 + 1e-9))]).size:
+        raise ValueError(f"fidelities must lie in [0, 1], got {outside[0]}")
+    bins = np.clip(np.floor(values * n_bins), 0, n_bins - 1).astype(np.intp)
+    shares = np.bincount(bins, minlength=n_bins) / values.size
+    filled = shares > 0
+    return float(shares[filled] @ (np.log(shares[filled]) - log_haar[filled]))
+
+
+def haar_fidelity_bin_probabilities(n_qubits: int, n_bins: int) -> Tensor:
+    """The chance that the fidelity of two Haar-random states falls in each of equal bins."""
+    return torch.from_numpy(np.exp(_log_haar_masses(n_qubits, n_bins)))
+
+
+def _log_haar_masses(n_qubits: int, n_bins: int) -> NDArray[np.float64]:
+    """ln((1 - a)^(N-1) - (1 - b)^(N-1)) for each bin [a, b); the masses themselves underflow."""
+    power = 2.0 ** check_count("n_qubits", n_qubits) - 1
+    bins_left = np.arange(check_count("n_bins", n_bins), 0, -1)
+    with np.errstate(divide="ignore"):  # nothing lies beyond the last bin
+        beyond = np.exp(power * np.log1p(-1 / bins_left))
+    masses: NDArray[np.float64] = power * np.log(bins_left / n_bins) + np.log1p(-beyond)
+    return masses
+
+
+def entangling_capability(
+    layer: nn.Module,
+    n_samples: int = 1000,
+    *,
+    inputs: Inputs = "random",
+    generator: torch.Generator | None = None,
+) -> EntanglingCapabilityResult:
+    """The mean Meyer-Wallach entanglement of `n_samples` states, drawn as in `expressibility`."""
+    circuit = layer_circuit(layer)
+    n_samples = check_count("n_samples", n_samples, 2)
+    values = torch.empty(n_samples, dtype=torch.float64)
+    with undisturbed(circuit.model), _progress.task("Entangling capability") as update:
+        blocks = state_blocks(circuit, n_samples)
+        states = state_sampler(circuit, [b.stop - b.start for b in blocks], inputs, generator)
+        for i, block in enumerate(blocks):
+            values[block] = meyer_wallach(states(i), circuit.n_qubits)
+            update(block.stop / n_samples)
+    return EntanglingCapabilityResult(
+        layer_type=type(layer).__name__,
+        n_qubits=circuit.n_qubits,
+        n_samples=n_samples,
+        entangling_capability=float(values.mean()),
+        standard_error=float(values.std()) / math.sqrt(n_samples),
+        haar_reference=(2**circuit.n_qubits - 2) / (2**circuit.n_qubits + 1),
+        values=values,
+    )
+
+
+def meyer_wallach(states: Any, n_qubits: int) -> Tensor:
+    """The Meyer-Wallach entanglement 2 (1 - mean_k Tr ρ_k²) of each state.
+
+    Parameters
+    ----------
+    states : array-like of shape (n_states, 2**n_qubits)
+        One state a row, of any nonzero norm.
+
+    Examples
+    --------
+    >>> meyer_wallach([[1, 0, 0, 0], [1, 0, 0, 1]], 2).tolist()  # |00>, then a Bell pair
+    [0.0, 1.0]
+    """
+    n_qubits, rows = check_count("n_qubits", n_qubits), to_numpy(states)
+    if rows.ndim != 2 or rows.shape[1] != 2**n_qubits:
+        raise ValueError(f"states must have shape (n_states, {2**n_qubits}), got {rows.shape}")
+    return torch.from_numpy(_core.meyer_wallach(np.ascontiguousarray(rows, np.complex128)))

@@ -1,0 +1,301 @@
+"""How many directions in weight space change a model: Fisher information and effective dimension.
+
+The effective dimension is that of Abbas et al., Nature Computational Science 1, 403 (2021).
+"""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._checks import check_count, check_finite, to_numpy
+from .._engine import undisturbed
+from ._draws import InitFn, InitName, draw_angles, init_name, seeded, split_columns
+from ._information import Information, Scope
+from ._likelihood import Likelihood
+from ._records import scalar_fields
+
+RANK_CUTOFF = 1e-10
+
+
+@dataclass(frozen=True)
+class FisherSpectrum:
+    """A Fisher matrix at the model's current weights.
+
+    Attributes
+    ----------
+    n_params, n_data
+        The size d of the matrix, and the number of rows that it is the mean over.
+    eigenvalues
+        Descending, and not negative.
+    parameter_slices
+        The rows and columns of `matrix` that belong to each measured tensor.
+    """
+
+    layer_type: str
+    likelihood: str
+    n_params: int
+    n_data: int
+    matrix: Tensor = field(compare=False)
+    eigenvalues: Tensor = field(compare=False)
+    parameter_slices: dict[str, slice] = field(compare=False, default_factory=dict)
+
+    @property
+    def trace(self) -> float:
+        return float(self.eigenvalues.sum())
+
+    @property
+    def rank(self) -> int:
+        """The number of eigenvalues above 1e-10 of the largest."""
+        return int((self.eigenvalues > RANK_CUTOFF * self.eigenvalues.max()).sum())
+
+    @property
+    def normalized_eigenvalues(self) -> Tensor:
+        """The eigenvalues scaled to sum to `n_params`; zeros if the matrix is zero."""
+        return _normalized(self.eigenvalues[None])[0]
+
+    def block(self, name: str) -> Tensor:
+        """The diagonal block of `matrix` for one tensor."""
+        if name not in self.parameter_slices:
+            raise KeyError(f"name must be one of {list(self.parameter_slices)}, got {name!r}")
+        return self.matrix[self.parameter_slices[name], self.parameter_slices[name]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scalar fields, `trace`, `rank`, and the eigenvalues as a list."""
+        derived = {"trace": self.trace, "rank": self.rank, "eigenvalues": self.eigenvalues.tolist()}
+        return scalar_fields(self) | derived
+
+
+@dataclass(frozen=True)
+class EffectiveDimensionResult:
+    """The effective dimension of a model.
+
+    Attributes
+    ----------
+    init
+        How the weights were drawn: a name, "custom" for a callable, or "local" with `radius`.
+    normalized_effective_dimension
+        `effective_dimension` / `n_params`, to compare architectures by.
+    mean_normalized_spectrum
+        The mean over the draws of the normalised eigenvalues, descending.
+    """
+
+    layer_type: str
+    init: str
+    n_params: int
+    n_data: int
+    gamma: float
+    n_theta_samples: int
+    effective_dimension: float
+    normalized_effective_dimension: float
+    mean_normalized_spectrum: Tensor = field(compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scalar fields."""
+        return scalar_fields(self)
+
+
+def fisher_information_matrix(
+    model: nn.Module,
+    data_sample: Any,
+    *,
+    parameters: Sequence[str] | None = None,
+    likelihood: Likelihood | None = None,
+    scope: Scope = "quantum",
+) -> FisherSpectrum:
+    """The Fisher information of a model's weights at their current values, in eval mode.
+
+    Parameters
+    ----------
+    model
+        A layer, a classifier, or any module that holds one quantum layer.
+    data_sample : array-like of shape (n_rows, n_features)
+        The model's inputs, to average over. No labels are needed.
+    parameters
+        The tensors to measure, in this order. The default is all that are not frozen.
+    likelihood
+        What the outputs mean: one logit ("bernoulli"), several ("categorical"), or the means of
+        unit normals ("gaussian"). A classifier gives a logit, and a layer is Gaussian, or
+        categorical if it returns `probs`; any other module needs this argument. A final sigmoid or
+        softmax is recognised, and read as giving probabilities.
+    scope
+        "quantum" measures the circuit's tensors, by `TorchLayer` argument name. "model" measures
+        all parameters, by their names in the module, which may then be wholly classical.
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import QuantumEncodingLayer
+    >>> spectrum = fisher_information_matrix(QuantumEncodingLayer(3, 2), torch.rand(30, 3))
+    >>> spectrum.n_params, spectrum.rank  # the last turn about Z on each wire does nothing
+    (18, 15)
+    """
+    information = Information(model, data_sample, parameters, likelihood, scope)
+    with undisturbed(information.model):
+        ((matrix,),) = information.matrices({}, 1)
+    return FisherSpectrum(
+        layer_type=type(model).__name__,
+        likelihood=information.likelihood,
+        n_params=information.n_params,
+        n_data=len(information.data),
+        matrix=matrix,
+        eigenvalues=descending_eigenvalues(matrix),
+        parameter_slices=information.slices,
+    )
+
+
+def fisher_information_spectrum(
+    model: nn.Module,
+    data_sample: Any,
+    *,
+    likelihood: Likelihood | None = None,
+    scope: Scope = "quantum",
+) -> Tensor:
+    """The eigenvalues of `fisher_information_matrix`, descending."""
+    spectrum = fisher_information_matrix(model, data_sample, likelihood=likelihood, scope=scope)
+    return spectrum.eigenvalues
+
+
+def descending_eigenvalues(matrices: Tensor) -> Tensor:
+    eigenvalues: Tensor = torch.linalg.eigvalsh(matrices)
+    return eigenvalues.flip(-1).clamp(min=0)
+
+
+def effective_dimension(
+    model: nn.Module,
+    data_sample: Any,
+    *,
+    n_data: int | None = None,
+    gamma: float = 1.0,
+    n_theta_samples: int = 20,
+    init: InitName | InitFn = "uniform",
+    generator: torch.Generator | None = None,
+    likelihood: Likelihood | None = None,
+    scope: Scope = "quantum",
+    radius: float | None = None,
+) -> EffectiveDimensionResult:
+    """The effective dimension of a model, from its Fisher matrices at random weights.
+
+    Parameters
+    ----------
+    model, data_sample, likelihood, scope
+        As for `fisher_information_matrix`. With ``scope="model"``, classical parameters are drawn
+        uniformly on [-1, 1].
+    n_data, gamma
+        As for `effective_dimension_from_spectra`. `n_data` defaults to the rows of `data_sample`;
+        use one value for all the models that you compare.
+    n_theta_samples
+        The number of draws.
+    init, generator
+        As for `gradient_variance`.
+    radius
+        Gives the local effective dimension: in place of `init`, all measured parameters are drawn
+        uniformly from the ball of this radius around their current values.
+    """
+    information = Information(model, data_sample, None, likelihood, scope)
+    n_data = len(information.data) if n_data is None else n_data
+    _resolution(n_data, gamma)
+    n_draws = check_count("n_theta_samples", n_theta_samples)
+    scheme, generator = init_name(init), seeded(generator)
+    with undisturbed(information.model):
+        if radius is None:
+            draws = _draws_anywhere(information, init, n_draws, generator)
+        else:
+            draws = _draws_nearby(information, radius, n_draws, generator)
+        spectra = torch.cat(list(map(descending_eigenvalues, information.matrices(draws, n_draws))))
+    dimension = effective_dimension_from_spectra(spectra, n_data, gamma)
+    return EffectiveDimensionResult(
+        layer_type=type(model).__name__,
+        init=scheme if radius is None else "local",
+        n_params=information.n_params,
+        n_data=int(n_data),
+        gamma=float(gamma),
+        n_theta_samples=n_draws,
+        effective_dimension=dimension,
+        normalized_effective_dimension=dimension / information.n_params,
+        mean_normalized_spectrum=_normalized(spectra).mean(dim=0),
+    )
+
+
+def _draws_anywhere(
+    information: Information, init: InitName | InitFn, n_draws: int, generator: torch.Generator
+) -> dict[str, Tensor]:
+    circuit = information.circuit
+    angles = draw_angles(circuit, init, n_draws, generator)[0] if circuit else {}
+    arguments = {id(value): name for name, value in circuit.weights.items()} if circuit else {}
+    draws = {}
+    for name, tensor in information.tensors.items():
+        if id(tensor) not in arguments:
+            draws[name] = 2 * torch.rand(n_draws, *tensor.shape, generator=generator) - 1
+        elif arguments[id(tensor)] in angles:
+            draws[name] = angles[arguments[id(tensor)]]
+    return draws
+
+
+def _draws_nearby(
+    information: Information, radius: float, n_draws: int, generator: torch.Generator
+) -> dict[str, Tensor]:
+    if not (isinstance(radius, numbers.Real) and 0 <= float(radius) < math.inf):
+        raise ValueError(f"radius must be finite and not negative, got {radius!r}")
+    # Dropping two coordinates of a uniform point on a sphere leaves a uniform point in a ball.
+    normal = torch.randn(
+        n_draws, information.n_params + 2, dtype=torch.float64, generator=generator
+    )
+    ball = radius * (normal / normal.norm(dim=1, keepdim=True))[:, :-2]
+    steps = split_columns(ball, list(information.tensors.values()))
+    pairs = zip(information.tensors.items(), steps, strict=True)
+    return {name: tensor.detach().cpu() + step for (name, tensor), step in pairs}
+
+
+def effective_dimension_from_spectra(
+    spectra: Sequence[Tensor] | Tensor, n_data: int, gamma: float = 1.0
+) -> float:
+    """The effective dimension 2 ln(mean √det(1 + κ F̂)) / ln κ, with κ = γ n / (2π ln n).
+
+    Parameters
+    ----------
+    spectra : array-like of shape (n_draws, d)
+        The eigenvalues of the Fisher matrices. F̂ is scaled so that its mean trace is d.
+    n_data
+        n, the size of the data set that the model is meant for. κ must be at least e, which at
+        γ = 1 takes 74.
+    gamma
+        γ, in (0, 1].
+    """
+    kappa = _resolution(n_data, gamma)
+    draws = spectra if isinstance(spectra, Sequence) else np.atleast_1d(to_numpy(spectra))
+    rows = [to_numpy(draw) for draw in draws]
+    shapes = {row.shape for row in rows}
+    if len(shapes) != 1 or len(next(iter(shapes))) != 1:
+        raise ValueError(
+            f"spectra must hold one or more draws of d eigenvalues each, got shapes {sorted(shapes)}"
+        )
+    table = np.array(rows, np.float64)
+    check_finite("spectra", table)
+    log_volumes = torch.log1p(kappa * _normalized(torch.from_numpy(table).clamp(min=0))).sum(1) / 2
+    top = log_volumes.max()
+    return 2 * float(top + (log_volumes - top).exp().mean().log()) / math.log(kappa)
+
+
+def _resolution(n_data: int, gamma: float) -> float:
+    """κ, checked."""
+    if not (isinstance(gamma, numbers.Real) and 0 < float(gamma) <= 1):
+        raise ValueError(f"gamma must lie in (0, 1], got {gamma!r}")
+    if not (isinstance(n_data, numbers.Real) and 1 < float(n_data) < math.inf):
+        raise ValueError(f"n_data must be more than 1, got {n_data!r}")
+    kappa = gamma * n_data / (2 * math.pi * math.log(n_data))
+    if kappa < math.e:
+        raise ValueError(
+            f"n_data={n_data} is too small at gamma={gamma}: κ = γ n / (2π ln n) is {kappa:.3g} "
+            "and must be at least e, which takes n_data >= 74 at gamma=1"
+        )
+    return kappa
+
+
+def _normalized(spectra: Tensor) -> Tensor:
+    mean = spectra.mean()
+    return spectra / mean if mean > 0 else torch.zeros_like(spectra)

@@ -1,0 +1,203 @@
+"""Whether a circuit will train: the variance of its gradient over random weights.
+
+A variance that falls exponentially with the number of qubits is a barren plateau (McClean et al.,
+Nature Communications 9, 4812, 2018).
+"""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import _progress
+from .._checks import check_count
+from .._engine import (
+    Circuit,
+    Network,
+    flat_gradients,
+    keeping_random_state,
+    recording_gradients,
+    row_blocks,
+    take_rows,
+    undisturbed,
+)
+from ._draws import InitFn as InitFn
+from ._draws import InitName as InitName
+from ._draws import current_values, draw_angles, init_name, layer_count, seeded, split_columns
+from ._records import scalar_fields
+
+CostFn = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class GradientVarianceResult:
+    """The variance of the cost gradient of one layer. Results compare on their scalar fields.
+
+    Attributes
+    ----------
+    init
+        The name of the weights' distribution; "custom" for a callable.
+    total_variance, mean_variance
+        The sum and the mean of the variances of all measured entries.
+    per_parameter
+        Each entry's variance: shaped like the tensor if there is one, else `per_tensor`'s values,
+        flattened and joined.
+    per_tensor
+        The same, by `TorchLayer` argument name.
+    """
+
+    layer_type: str
+    n_qubits: int
+    n_layers: int
+    init: str
+    input_scale: float
+    n_samples: int
+    total_variance: float
+    mean_variance: float
+    per_parameter: Tensor = field(compare=False)
+    per_tensor: Mapping[str, Tensor] = field(default_factory=dict, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scalar fields."""
+        return scalar_fields(self)
+
+
+def gradient_variance(
+    target: nn.Module,
+    n_samples: int = 100,
+    *,
+    init: InitName | InitFn = "uniform",
+    input_scale: float = math.pi,
+    cost_fn: CostFn | None = None,
+    generator: torch.Generator | None = None,
+) -> GradientVarianceResult:
+    """Estimate the variance of the cost gradient over random weights and inputs.
+
+    Parameters
+    ----------
+    target
+        A layer, or a model, whose quantum layer is then fed directly.
+    n_samples
+        The number of draws, at least 2.
+    init
+        "uniform" on [0, 2π), "restricted", "block_local", or a function that fills a tensor in
+        place. It draws the tensor named ``weights``, or all trainable ones if none has that name.
+        Any other trainable tensor keeps its values, but is measured.
+    input_scale
+        Inputs are uniform on [-input_scale, input_scale].
+    cost_fn
+        Maps the layer's output for one row, of shape (1, n_outputs), to a 0-d tensor. The default
+        takes the first output.
+    generator
+        The source of the draws; by default a new one, seeded with 0.
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import QuantumEncodingLayer
+    >>> result = gradient_variance(QuantumEncodingLayer(3, 2), 20)
+    >>> round(result.total_variance, 4), result.per_parameter.shape
+    (0.7625, torch.Size([2, 3, 3]))
+    """
+    circuit = Circuit(target)
+    n_samples = check_count("n_samples", n_samples, 2)
+    scheme = init_name(init)
+    if not (isinstance(input_scale, numbers.Real) and 0 <= float(input_scale) < math.inf):
+        raise ValueError(f"input_scale must be finite and not negative, got {input_scale!r}")
+    if not (cost_fn is None or callable(cost_fn)):
+        raise TypeError(f"cost_fn must be callable or None, got {cost_fn!r}")
+
+    with undisturbed(circuit.model):
+        values = current_values(circuit, circuit.trainable)
+        drawn, unit = draw_angles(circuit, init, n_samples, seeded(generator), circuit.n_features)
+        gradients = _cost_gradients(circuit, (2 * unit - 1) * input_scale, values | drawn, cost_fn)
+
+    variances = (gradients - gradients.mean(dim=0)).square_().sum(dim=0) / (n_samples - 1)
+    parts = split_columns(variances[None], [circuit.weights[name] for name in values])
+    return GradientVarianceResult(
+        layer_type=type(circuit.layer).__name__,
+        n_qubits=circuit.n_qubits,
+        n_layers=layer_count(circuit),
+        init=scheme,
+        input_scale=float(input_scale),
+        n_samples=n_samples,
+        total_variance=float(variances.sum()),
+        mean_variance=float(variances.mean()),
+        per_parameter=parts[0][0] if len(parts) == 1 else variances,
+        per_tensor={name: part[0] for name, part in zip(values, parts, strict=True)},
+    )
+
+
+def _cost_gradients(
+    circuit: Circuit, inputs: Tensor, values: Mapping[str, Tensor], cost_fn: CostFn | None
+) -> Tensor:
+    """The gradient at each row of inputs and weights, (n_samples, entries)."""
+    network = Network(circuit.layer, circuit, [circuit.weights[name] for name in values])
+    example = network.probe(inputs)
+    first_output = torch.eye(1, example.numel(), dtype=torch.float64)[None]
+    cotangents = first_output if cost_fn is None else partial(_cost_slopes, cost_fn, example.shape)
+    gradients = []
+    with _progress.task("Gradient variance") as update:
+        for block in row_blocks(len(inputs), 16 * (2**circuit.n_qubits + network.n_entries)):
+            rows = [take_rows(value, block) for value in values.values()]
+            gradients.append(network.jacobian(inputs[block], rows, cotangents=cotangents)[1][:, 0])
+            update(block.stop / len(inputs))
+    return torch.cat(gradients)
+
+
+def _cost_slopes(cost_fn: CostFn, shape: torch.Size, outputs: Tensor) -> Tensor:
+    """The cost's derivative by each row's outputs."""
+
+    def cost(row: Tensor) -> Tensor:
+        value = cost_fn(row.reshape(shape))
+        if not isinstance(value, Tensor) or value.ndim != 0:
+            found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
+            raise ValueError(f"cost_fn must return a 0-d tensor, got {found}")
+        return value
+
+    with recording_gradients():
+        rows = outputs.to(torch.get_default_dtype(), copy=True).requires_grad_()
+        try:
+            costs = torch.vmap(cost)(rows)
+        except Exception:  # it needs the values of one row, or has a fault that will show again
+            costs = torch.stack([cost(row) for row in rows.unbind()])
+    return flat_gradients([costs], [torch.ones_like(costs)], [rows], len(rows))[:, None]
+
+
+def gradient_variance_sweep(
+    build: Callable[[int, int], nn.Module],
+    qubit_counts: Iterable[int],
+    layer_counts: Iterable[int] = (2,),
+    **kwargs: Any,
+) -> list[GradientVarianceResult]:
+    """`gradient_variance` of ``build(n_qubits, n_layers)`` over a grid, qubits in the outer loop.
+
+    `kwargs` go to `gradient_variance`. A generator among them is shared by the whole sweep.
+    """
+    layer_counts = list(layer_counts)
+    with keeping_random_state():
+        return [
+            gradient_variance(build(q, n), **kwargs) for q in qubit_counts for n in layer_counts
+        ]
+
+
+def format_sweep(results: Sequence[GradientVarianceResult]) -> str:
+    """A sweep as a text table, with each row's ratio to the last of the same init and depth."""
+    header = (
+        f"{'init':<12} {'qubits':>6} {'layers':>6} {'total var':>12} {'mean var':>12} {'ratio':>7}"
+    )
+    lines = [header, "-" * len(header)]
+    latest: dict[tuple[str, int], float] = {}
+    for r in results:
+        before = latest.get((r.init, r.n_layers))
+        ratio = "" if before is None else f"{r.total_variance / before:.3f}" if before else "n/a"
+        latest[r.init, r.n_layers] = r.total_variance
+        lines.append(
+            f"{r.init:<12} {r.n_qubits:>6} {r.n_layers:>6} "
+            f"{r.total_variance:>12.4e} {r.mean_variance:>12.4e} {ratio:>7}"
+        )
+    return "\n".join(lines)
