@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from pennylane.qnn import TorchLayer as EngineLayer
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count
+from hqnn_forge._engine import EngineLayer
 from hqnn_forge._tensors import as_features
+from hqnn_forge.noise._block import in_noise_block
 from hqnn_forge.noise._training import TrainingNoise
 
 from ._ansatz import Ansatz, Measurements
@@ -107,7 +108,8 @@ class EncodingLayer(CircuitLayer):
 
     def forward(self, x: Any) -> Tensor:
         """The expectations, of shape (..., n_outputs) and in the dtype of `x`."""
-        if self.training and (self.noise_level or self.readout_error is not None):
+        noisy = self.training and (self.noise_level or self.readout_error is not None)
+        if noisy and not in_noise_block(self.qlayer):
             return self._training_noise().run(self.qlayer, self.prepare_inputs(x))
         return super().forward(x)
 

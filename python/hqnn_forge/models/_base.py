@@ -8,11 +8,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from hqnn_forge._engine import undisturbed
 from hqnn_forge._tensors import as_features
 from hqnn_forge.initializers import block_local_init_, restricted_normal_init_
 
 from ._config import ACTIVATIONS, Config, checked_config, circuit_width, make_quantum_layer
-from ._modes import undisturbed
 
 
 class HybridClassifier(nn.Module):

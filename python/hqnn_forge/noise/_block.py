@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from pennylane.qnn import TorchLayer
+
+from hqnn_forge._engine import Circuit
 
 from ._channels import Noise
 
@@ -42,28 +44,20 @@ def apply_depolarizing_noise(
         If `p` is positive and the layer has shots, or is already in a block with positive `p`.
     """
     noise = Noise.checked(p, position, channel)
-    layer = getattr(model, "quantum_layer", model).qlayer
-    if noise.p and layer.qnode.shots:
-        raise RuntimeError(
-            f"noise is simulated exactly, but the layer has shots={layer.qnode.shots.total_shots}; "
-            "build it without shots, or train it with noise_method='trajectories'"
-        )
-    with noise_block(layer, noise):
-        yield model
-
-
-@contextmanager
-def noise_block(layer: TorchLayer, noise: Noise) -> Iterator[None]:
-    """Give `layer` the exact, noisy form of its QNode, and its own one back afterwards."""
-    own_qnode: Any = layer.qnode
+    layer = Circuit(model).torch_layer
+    own_qnode = layer.qnode
     if noise.p:
-        if has_block_noise(layer):
-            raise RuntimeError("the layer is already inside a noise block; close that one first")
+        check_no_block_noise(layer)
+        if own_qnode.shots:
+            raise RuntimeError(
+                f"a noise block is exact, but the layer has shots={own_qnode.shots.total_shots}; "
+                "build it without shots, or train it with noise_method='trajectories'"
+            )
         layer.qnode = noise.added_to(own_qnode)
     blocks = _open_blocks.setdefault(layer, [])
     blocks.append(noise)
     try:
-        yield
+        yield model
     finally:
         blocks.remove(noise)
         if noise.p:
@@ -75,6 +69,11 @@ def in_noise_block(layer: TorchLayer) -> bool:
     return bool(_open_blocks.get(layer))
 
 
-def has_block_noise(layer: TorchLayer) -> bool:
-    """Whether an open block has put channels into the circuit of `layer`."""
-    return any(noise.p for noise in _open_blocks.get(layer, ()))
+def check_no_block_noise(layer: TorchLayer) -> None:
+    """Refuse to add channels to those of an open block, which would get channels themselves."""
+    for noise in _open_blocks.get(layer, ()):
+        if noise.p:
+            raise RuntimeError(
+                f"the layer is already inside a noise block with p={noise.p}, "
+                "so it takes no further noise; close that block first"
+            )

@@ -8,6 +8,7 @@ from typing import Any
 import pennylane as qml
 
 from hqnn_forge._checks import check_choice
+from hqnn_forge._engine.devices import own_transforms
 
 _OPERATIONS = {
     "depolarizing": qml.DepolarizingChannel,
@@ -60,9 +61,7 @@ class Noise:
         if device.name != "default.mixed":  # such a device is kept, with any noise of its own
             device = qml.device("default.mixed", wires=device.wires, seed=None)
         mixed = qml.QNode(qnode.func, device, interface="torch", diff_method="backprop", shots=None)
-        for step in qnode.compile_pipeline:
-            if step.tape_transform is not qml.transforms.broadcast_expand.tape_transform:
-                mixed.compile_pipeline.append(step)
+        mixed.compile_pipeline.extend(own_transforms(qnode))
         return qml.noise.insert(mixed, _OPERATIONS[self.channel], self.p, self.position)
 
 

@@ -8,9 +8,11 @@ from pennylane.qnn import TorchLayer
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice, check_count
+from hqnn_forge._engine import run_qnode
+from hqnn_forge._engine.layer import weights_of
 
-from ._block import in_noise_block, noise_block
 from ._channels import Noise, is_probability
+from ._trajectories import mean_of_trajectories
 
 _WIDEST_CHEAP_DENSITY_MATRIX = 6
 
@@ -58,16 +60,14 @@ class TrainingNoise:
             )
 
     def run(self, layer: TorchLayer, inputs: Tensor) -> Tensor:
-        """The outputs of `layer` under this noise, unless an open block replaces it."""
-        outputs: Tensor
-        if in_noise_block(layer):
-            outputs = layer(inputs)
-            return outputs
-        if self.exact or not self.noise.p:
-            with noise_block(layer, self.noise):
-                outputs = layer(inputs)
+        """The outputs of `layer` under this noise."""
+        qnode, weights = layer.qnode, weights_of(layer)
+        if not self.noise.p:
+            outputs: Tensor = layer(inputs)
+        elif self.exact:
+            outputs = run_qnode(self.noise.added_to(qnode), inputs, weights)
         else:
-            raise NotImplementedError
+            outputs = mean_of_trajectories(qnode, inputs, weights, self.noise, self.n_trajectories)
         if self.readout_error is None:
             return outputs
         p01, p10 = map(float, self.readout_error)
