@@ -45,6 +45,55 @@ def meyer_wallach(states: NDArray[np.complex128]) -> NDArray[np.float64]: ...
 
 # Separation
 
+class Summary:
+    @property
+    def counts(self) -> list[int]: ...
+    def merged(self, other: Summary, /) -> Summary: ...
+    def fisher_ratio(self) -> float: ...
+    def effective_rank(self) -> float: ...
+    def distance_factor(self) -> float: ...
+    def distance_scales(self) -> list[float]: ...
+    def rms_distances(self) -> list[float]: ...
+    def measures(
+        self, within_sum: float, between_sum: float, /
+    ) -> tuple[int, int, float, float, float, float, float, float]: ...
+
+def check_feature_shape(rows: int, cols: int, least_rows: int, /) -> None: ...
+def check_finite(groups: Sequence[NDArray[Any]], first_row: int, /) -> None: ...
+def summarise(
+    groups: Sequence[NDArray[Any]],
+    positive: NDArray[np.bool_] | None,
+    first_row: int = 0,
+    progress: Callable[[float], None] | None = None,
+) -> Summary: ...
+def distance_sums(
+    groups: Sequence[NDArray[Any]],
+    positive: NDArray[np.bool_],
+    scales: Sequence[float],
+    progress: Callable[[float], None] | None = None,
+) -> tuple[float, float]: ...
+def cross_distance_sums(
+    groups: Sequence[NDArray[Any]],
+    positive: NDArray[np.bool_],
+    other_groups: Sequence[NDArray[Any]],
+    other_positive: NDArray[np.bool_],
+    scales: Sequence[float],
+    /,
+) -> tuple[float, float]: ...
+def paired_distances(
+    groups: Sequence[NDArray[Any]],
+    left: NDArray[np.intp],
+    right: NDArray[np.intp],
+    scales: Sequence[float],
+    /,
+) -> NDArray[np.float64]: ...
+def pairwise_distances(
+    groups: Sequence[NDArray[Any]],
+    positive: NDArray[np.bool_],
+    progress: Callable[[float], None] | None,
+    /,
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+
 # Inert parameters
 
 # Gram matrices
