@@ -15,12 +15,13 @@ class Rival:
     """Another way to the same answer, or several, of which the fastest counts.
 
     A slow rival may do only the first `share` of the work: its time is scaled up, and its answer
-    is compared with the leading rows of ours.
+    is compared with the leading rows of ours, or with `our_answer()` to the smaller job.
     """
 
     ways: dict[str, Callable[[], Any]]
     goal: float
     share: float = 1.0
+    our_answer: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def rows(case):
         for name, run in rival.ways.items():
             theirs, seconds = best_time(run)
             expected = ours if rival.share == 1 else ours[: len(theirs)]
+            if rival.our_answer:
+                expected = np.asarray(rival.our_answer())
             np.testing.assert_allclose(theirs, expected, err_msg=name, **case.tolerance)
             times[name] = seconds / rival.share
         name = min(times, key=times.get)

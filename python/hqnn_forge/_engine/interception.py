@@ -11,12 +11,14 @@ from .._checks import to_numpy
 from .batch import NotApplicableError
 from .layer import as_rows
 
+_NO_INPUTS = torch.empty(0, dtype=torch.float64)  # an ansatz is called without any
+
 
 @contextmanager
 def replaced_forward(layer: nn.Module, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
     attributes = vars(layer)
     own = attributes.get("forward")
-    attributes["forward"] = lambda inputs=torch.empty(0, dtype=torch.float64): forward(inputs)
+    attributes["forward"] = lambda inputs=_NO_INPUTS: forward(inputs)
     try:
         yield
     finally:

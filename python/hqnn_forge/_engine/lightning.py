@@ -243,7 +243,8 @@ class _Run(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         batch: LightningBatch = ctx.batch
-        initial, *tables = sources = ctx.saved_tensors
+        sources = ctx.saved_tensors
+        tables = sources[1:]
         needed = ctx.needs_input_grad[2:]
         if torch.is_grad_enabled() or is_wrapped(cotangent):
             again = torch.is_grad_enabled()
