@@ -50,7 +50,9 @@ def training_case(work, layer, x, circuit, prepare, goal):
         f"TorchLayer on {device}": partial(step, plain_layer(layer, circuit, device), prepare, x)
         for device in DEVICES
     }
-    return Case(work, partial(step, layer, lambda x: x, x), [Rival(ways, goal)])
+    # PennyLane hands Lightning's results to torch in single precision.
+    tolerance = {"rtol": 1e-5, "atol": 1e-5}
+    return Case(work, partial(step, layer, lambda x: x, x), [Rival(ways, goal)], tolerance)
 
 
 def layer_case(name, n_qubits, n_rows):

@@ -17,7 +17,7 @@ def to_tensor(name: str, values: Any) -> Tensor:
         array = np.array(array.tolist())
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, got {type(values).__name__} of {array.dtype}")
-    return torch.from_numpy(np.require(array, requirements="CW"))
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 
 def check_finite(name: str, values: Tensor) -> None:

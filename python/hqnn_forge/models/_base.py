@@ -47,7 +47,7 @@ class HybridClassifier(nn.Module):
         It has RY embedding, strongly entangling blocks, one readout, a sigmoid encoder and
         normally distributed weights.
         """
-        published = {
+        published: Config = {
             "embedding_rotation": "Y",
             "entangler": "strongly_entangling",
             "readout": "first",

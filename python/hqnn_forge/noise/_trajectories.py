@@ -24,7 +24,8 @@ from ._channels import Noise
 Gates = tuple[type[qml.operation.Operation], ...]
 
 # The engine checks a QNode that it has not seen, at the cost of a second trace.
-_derived: WeakKeyDictionary[qml.QNode, dict[Hashable, tuple[qml.QNode, int]]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[qml.QNode, dict[tuple[str, Gates], tuple[qml.QNode, int]]]
+_derived = WeakKeyDictionary()
 
 
 def mean_of_trajectories(
