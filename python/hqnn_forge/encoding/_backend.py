@@ -42,7 +42,7 @@ def requested_backend(
     """
     check_choice("diff_method", diff_method, _METHODS)
     defaults_fit = not (
-        device_name == "auto"
+        device_name in ("auto", "default.mixed")
         or diff_method in ("auto", "backprop")
         or shots is not None
         or trains_amplitudes
@@ -110,5 +110,16 @@ def make_qnode(
     circuit: Callable[..., Any], device: qml.devices.Device, diff_method: str, shots: int | None
 ) -> qml.QNode:
     qnode = qml.QNode(circuit, device, interface="torch", diff_method=diff_method, shots=shots)
-    # Only backprop differentiates a broadcast tape; the other methods need one for each row.
-    return qnode if diff_method == "backprop" else qml.transforms.broadcast_expand(qnode)
+    if diff_method != "backprop":  # only backprop differentiates a broadcast tape
+        qnode.compile_pipeline.append(_BroadcastExpand())
+    return qnode
+
+
+class _BroadcastExpand(qml.transforms.core.BoundTransform):  # type: ignore[misc]
+    """`qml.transforms.broadcast_expand` as a QNode's transform that pickles, unlike PennyLane's."""
+
+    def __init__(self) -> None:
+        super().__init__(qml.transforms.broadcast_expand)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()

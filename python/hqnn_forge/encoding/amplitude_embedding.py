@@ -7,7 +7,7 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
-from hqnn_forge._checks import check_count
+from hqnn_forge._checks import check_count, check_fits_in_memory
 
 from ._ansatz import Ansatz, Measurements
 from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -80,6 +80,13 @@ class AmplitudeEncodingLayer(EncodingLayer):
             If `x` has another width, or holds a NaN, an infinity or a sample of zeros.
         """
         features = super().prepare_inputs(x)
+        # Half precision could not hold a norm as close to 1 as a state's has to be.
+        features = features.to(torch.promote_types(features.dtype, torch.float32))
+        check_fits_in_memory(
+            f"padding x to {self.n_amplitudes:,} amplitudes",
+            2 * features.shape[:-1].numel() * self.n_amplitudes * features.element_size(),
+            "pass fewer rows at a time, or use fewer qubits",
+        )
         largest = features.detach().abs().amax(dim=-1, keepdim=True)
         if not largest.all():
             sample = (largest.flatten() == 0).nonzero()[0].item()
@@ -99,4 +106,5 @@ class AmplitudeEncodingLayer(EncodingLayer):
                 f"x requires a gradient, which diff_method={self.diff_method!r} cannot carry "
                 "through an amplitude embedding; use diff_method='backprop' or detach x"
             )
-        return super().forward(x)
+        outputs = super().forward(x)
+        return outputs.to(x.dtype) if isinstance(x, Tensor) and x.is_floating_point() else outputs

@@ -13,7 +13,6 @@ from ._channels import Noise
 
 Model = TypeVar("Model")
 
-# Kept off the layers, so that a copy made inside a block does not count as inside it for ever.
 _open_blocks: WeakKeyDictionary[TorchLayer, list[Noise]] = WeakKeyDictionary()
 
 

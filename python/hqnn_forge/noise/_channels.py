@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pennylane as qml
+from torch import Tensor
 
 from hqnn_forge._checks import check_choice
 from hqnn_forge._engine.devices import own_transforms
@@ -66,4 +67,5 @@ class Noise:
 
 
 def is_probability(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and 0 <= float(value) <= 1
+    number = value.item() if isinstance(value, Tensor) and value.ndim == 0 else value
+    return isinstance(number, numbers.Real) and 0 <= float(number) <= 1

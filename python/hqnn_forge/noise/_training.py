@@ -44,7 +44,7 @@ class TrainingNoise:
         elif level and shots:
             raise ValueError(f"shots={shots} with noise needs noise_method='trajectories'")
         if readout_error is not None and not (
-            np.shape(readout_error) == (2,) and all(map(is_probability, readout_error))
+            np.iterable(readout_error) and list(map(is_probability, readout_error)) == [True, True]
         ):
             raise ValueError(
                 f"readout_error must be two chances (p01, p10) in [0, 1], got {readout_error!r}"
