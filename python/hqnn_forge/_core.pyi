@@ -1,4 +1,5 @@
-from collections.abc import Callable, Sequence
+import enum
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,20 @@ def pairwise_distances(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 
 # Inert parameters
+class Content(enum.IntEnum):
+    NONE = 0
+    DIAGONAL = 1
+    ANY = 2
+
+class GateKind(enum.IntEnum):
+    MIXING = 0
+    DIAGONAL = 1
+    CNOT = 2
+    MEASUREMENT = 3
+
+def inert_gates(
+    gates: Sequence[tuple[GateKind, Sequence[int]]], measured: Sequence[Content]
+) -> list[bool]: ...
 
 # Gram matrices
 def add_gram(

@@ -1,0 +1,222 @@
+"""What a model's circuit costs, what it looks like, and which of its weights do nothing.
+
+Everything here describes the logical circuit: what the circuit function makes for one sample,
+before any transform of the QNode or the device, decomposed to `LOGICAL_GATE_SET`.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import pennylane as qml
+import torch
+from pennylane.operation import Operator
+from pennylane.tape import QuantumScript
+from torch import Tensor, nn
+
+from hqnn_forge._checks import check_count, to_numpy
+from hqnn_forge._engine import Circuit
+from hqnn_forge._engine.isolation import recording_gradients
+
+from ._gates import LOGICAL_GATE_SET, decompose
+from ._inert import count_inert_parameters, count_inert_weights
+from ._samples import Trial, default_trial, generic_trial, inert_masks, own_weights, trial_on
+from ._value_reads import ValueReads
+
+__all__ = [
+    "LOGICAL_GATE_SET",
+    "CircuitSummary",
+    "circuit_summary",
+    "count_inert_parameters",
+    "count_inert_weights",
+    "draw_circuit",
+    "sample_input",
+]
+
+
+@dataclass(frozen=True)
+class CircuitSummary:
+    """The resources of a logical circuit. It holds a mapping, and so is not hashable.
+
+    Attributes
+    ----------
+    layer_type : str
+        The class of the quantum layer.
+    n_qubits : int
+        The wires that its device declares or, if it declares none, those used.
+    n_trainable_params : int
+        The entries of its weight tensors that require gradients.
+    depth : int
+        The most gates on any path through the circuit.
+    n_gates, n_two_qubit_gates : int
+        All gates, and those on two wires. A wider gate with no decomposition counts once in both.
+    gate_counts : mapping of str to int
+        The gates by name, in sorted order.
+    device_name, diff_method : str
+        What the layer's QNode is set to.
+    n_inert_params : int
+        The trainable entries that provably affect no measurement: see `count_inert_weights`.
+    """
+
+    layer_type: str
+    n_qubits: int
+    n_trainable_params: int
+    depth: int
+    n_gates: int
+    n_two_qubit_gates: int
+    gate_counts: Mapping[str, int] = field(default_factory=dict)
+    device_name: str = ""
+    diff_method: str = ""
+    n_inert_params: int = 0
+
+    __hash__ = None  # type: ignore[assignment]
+
+    @property
+    def n_effective_params(self) -> int:
+        """The trainable entries that are not known to be inert."""
+        return self.n_trainable_params - self.n_inert_params
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values, and `n_effective_params`."""
+        plain = replace(self, gate_counts=dict(self.gate_counts))
+        return asdict(plain) | {"n_effective_params": self.n_effective_params}
+
+    def __str__(self) -> str:
+        rows = {
+            "qubits": self.n_qubits,
+            "trainable params": self.n_trainable_params,
+            "inert params": self.n_inert_params,
+            "effective params": self.n_effective_params,
+            "depth": self.depth,
+            "gates": self.n_gates,
+            "two-qubit gates": self.n_two_qubit_gates,
+            **{f"  {name}": count for name, count in self.gate_counts.items()},
+        }
+        width = max(map(len, rows))
+        title = f"Circuit summary: {self.layer_type} on {self.device_name} ({self.diff_method})"
+        return "\n".join([title, *(f"  {label:{width}} : {n}" for label, n in rows.items())])
+
+
+def circuit_summary(target: nn.Module) -> CircuitSummary:
+    """Count the gates, the depth and the trainable and inert weights of a model's circuit.
+
+    No circuit is run, and the counts do not depend on the device.
+
+    Parameters
+    ----------
+    target : Module
+        An encoding layer, a `TorchLayer`, or a model that holds exactly one.
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import QuantumEncodingLayer
+    >>> summary = circuit_summary(QuantumEncodingLayer(n_qubits=4, n_layers=2))
+    >>> summary.n_two_qubit_gates, summary.depth, summary.n_inert_params
+    (8, 11, 4)
+    """
+    circuit = Circuit(target)
+    # One name for each tensor, should the layer use a tensor twice.
+    names = {value: name for name, value in circuit.weights.items() if value.requires_grad}
+    trial = generic_trial(circuit)
+    masks = inert_masks(circuit, list(names.values()), trial).values()
+    gates = _default_gates(circuit, trial)
+    return CircuitSummary(
+        layer_type=type(circuit.layer).__name__,
+        n_qubits=circuit.n_qubits,
+        n_trainable_params=sum(value.numel() for value in names),
+        depth=_depth(gates),
+        n_gates=len(gates),
+        n_two_qubit_gates=sum(len(op.wires) >= 2 for op in gates),
+        gate_counts=dict(sorted(Counter(op.name for op in gates).items())),
+        device_name=circuit.qnode.device.name,
+        diff_method=str(circuit.qnode.diff_method),
+        n_inert_params=sum(int(mask.sum()) for mask in masks),
+    )
+
+
+def draw_circuit(target: nn.Module, inputs: Tensor | None = None, decimals: int = 2) -> str:
+    """Draw a model's logical circuit as text, for one sample and the current weights.
+
+    Parameters
+    ----------
+    target : Module
+        As for `circuit_summary`.
+    inputs : array-like of shape (n_features,), optional
+        A sample as the quantum layer gets it, before its `prepare_inputs`. By default,
+        `sample_input(target)`.
+    decimals : int
+        The digits shown after the point of each angle.
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import QuantumEncodingLayer
+    >>> layer = QuantumEncodingLayer(2, 1, entangler="hardware_efficient")
+    >>> print(draw_circuit(layer, [0.5, -1.0], decimals=1))
+    0: ──RX(0.5)──╭●──RY(...)─┤  <Z>
+    1: ──RX(-1.0)─╰Z──RY(...)─┤  <Z>
+    """
+    circuit = Circuit(target)
+    if decimals is not None:  # as in PennyLane, None leaves the angles out
+        decimals = check_count("decimals", decimals, minimum=0)
+    tape = (default_trial(circuit) if inputs is None else _given_trial(circuit, inputs)).tape
+    tape = QuantumScript(_logical_gates(tape), tape.measurements)
+    return str(qml.drawer.tape_text(tape, decimals=decimals))
+
+
+def sample_input(target: nn.Module) -> Tensor:
+    """The float64 sample on which a model's circuit is summarised and, by default, drawn.
+
+    It is zeros if the quantum layer accepts them. Otherwise, as for an amplitude encoding, it is a
+    fixed vector of distinct entries and both signs, which needs every gate of a state preparation.
+    """
+    return default_trial(Circuit(target)).sample
+
+
+def _default_gates(circuit: Circuit, generic: Trial) -> list[Operator]:
+    """The gates for `sample_input`, taken from the tape at hand if no value had a say in them."""
+    if not generic.read_values:
+        with ValueReads() as reads:
+            gates = _logical_gates(generic.tape)
+        if not reads.seen:
+            return gates
+    return _logical_gates(default_trial(circuit).tape)
+
+
+def _logical_gates(tape: QuantumScript) -> list[Operator]:
+    with recording_gradients():
+        return [op for op in decompose(tape.operations, _is_logical) if not _is_global_phase(op)]
+
+
+def _given_trial(circuit: Circuit, inputs: Any) -> Trial:
+    values = to_numpy(inputs)
+    refusal = ValueError(
+        f"inputs must be one sample of {circuit.n_features} real numbers, "
+        f"got shape {values.shape} and dtype {values.dtype}"
+    )
+    fits = values.shape == (circuit.n_features,)
+    may_fit = values.ndim == 1 and circuit.stated_features is None  # the width was only a guess
+    if values.dtype.kind not in "biuf" or not (fits or may_fit):
+        raise refusal
+    try:
+        return trial_on(circuit, [torch.from_numpy(values.astype(float))], own_weights(circuit))
+    except (IndexError, RuntimeError, ValueError) as error:
+        if fits:
+            raise
+        raise refusal from error
+
+
+def _is_logical(op: Operator) -> bool:
+    return op.name in LOGICAL_GATE_SET and len(op.wires) <= 2
+
+
+def _is_global_phase(op: Operator) -> bool:
+    return isinstance(op.base if isinstance(op, qml.ops.Conditional) else op, qml.GlobalPhase)
+
+
+def _depth(gates: Sequence[Operator]) -> int:
+    level: dict[Hashable, int] = {}
+    for op in gates:
+        wires = op.wires.labels
+        level |= dict.fromkeys(wires, 1 + max((level.get(wire, 0) for wire in wires), default=0))
+    return max(level.values(), default=0)
