@@ -1,10 +1,12 @@
 """Plain-text layout of figures, shared by reports and the command line."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 Record = Mapping[str, Any]
 
+_WIDTH = 88
 _SEPARATION_MEASURES = {  # the full name, and a short one for a column's heading
     "mean_within_distance": ("distance within classes", "within"),
     "mean_between_distance": ("distance between classes", "between"),
@@ -25,6 +27,10 @@ def figure(value: float | str, digits: int = 4) -> str:
 def printable(text: str) -> str:
     """A user's text with its line breaks and terminal codes spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
 
 
 def listed(names: Sequence[str], limit: int = 8) -> str:

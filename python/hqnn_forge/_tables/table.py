@@ -156,7 +156,7 @@ def _problem(cell: str) -> str:
     shown = repr(cell if len(cell) <= 40 else cell[:40] + "...")
     if re.fullmatch(r"\s*[-+]?\d[\d\s]*[.,][\d.,\s]*", cell):
         return (
-            f"{shown} is ambiguous; write no thousands separators, "
-            "and pass --decimal-comma if and only if the file has decimal commas"
+            f"{shown} is ambiguous; remove any thousands separators. "
+            "The decimal mark is a point, or with --decimal-comma a comma"
         )
     return f"{shown} is not a number; correct it, or leave the column out with --drop"

@@ -1,0 +1,83 @@
+"""Finds the model that ``file.py:name`` or ``package.module:name`` stands for."""
+
+import importlib
+import operator
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+@contextmanager
+def loaded_model(reference: str) -> Iterator[Any]:
+    """The model. An error in the user's code, also within the block, becomes a `ValueError`."""
+    source, _, name = reference.rpartition(":")
+    if not source or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError(f"MODEL must be file.py:name or package.module:name, got {reference!r}")
+    is_file = source.lower().endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise FileNotFoundError(f"{source}: no such file")
+
+    with _as_script(source, Path(source).resolve().parent if is_file else Path.cwd()):
+        try:
+            module = _run_file(Path(source)) if is_file else importlib.import_module(source)
+        except (Exception, SystemExit) as error:
+            raise _blamed(error, source, str(Path(source).resolve())) from error
+        try:
+            target = operator.attrgetter(name)(module)
+        except AttributeError:
+            raise ValueError(f"{source} defines no {name!r}") from None
+        try:
+            model = _built(target)
+        except (Exception, SystemExit) as error:
+            raise _blamed(error, reference, module.__file__) from error
+        try:
+            yield model
+        except (Exception, SystemExit) as error:
+            if _line_in(error, module.__file__) is None:
+                raise
+            raise _blamed(error, source, module.__file__) from error
+
+
+@contextmanager
+def _as_script(source: str, folder: Path) -> Iterator[None]:
+    """As under ``python file.py``, the code imports its neighbours and sees no arguments."""
+    saved = sys.path, sys.argv
+    sys.path, sys.argv = [str(folder), *sys.path], [source]
+    try:
+        yield
+    finally:
+        sys.path, sys.argv = saved
+
+
+def _run_file(file: Path) -> ModuleType:
+    # Not "__main__", which would start the file's training; not its stem, which may be taken.
+    module = sys.modules["__model__"] = ModuleType("__model__")
+    module.__file__ = str(file.resolve())
+    exec(compile(file.read_bytes(), module.__file__, "exec"), vars(module))
+    return module
+
+
+def _built(target: Any) -> Any:
+    """`target`, or what it returns if it is a function or a class."""
+    import pennylane as qml
+    import torch
+
+    is_factory = callable(target) and not isinstance(target, torch.nn.Module | qml.QNode)
+    return target() if is_factory else target
+
+
+def _line_in(error: BaseException, file: str | None) -> int | None:
+    """The last line of `file` that the error passed through."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == file]
+    return lines[-1] if lines else None
+
+
+def _blamed(error: BaseException, source: str, file: str | None) -> ValueError:
+    line = _line_in(error, file)
+    place = source if line is None else f"{source}, line {line}"
+    return ValueError(f"{place}: {type(error).__name__}: {error}")

@@ -1,0 +1,5 @@
+"""Every diagnostic of a model in one call, as text or JSON."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
