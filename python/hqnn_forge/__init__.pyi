@@ -1,9 +1,11 @@
+from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import encoding as encoding
 from . import initializers as initializers
 from . import kernels as kernels
 from . import models as models
 from . import noise as noise
+from . import rydberg as rydberg
 from ._engine import as_layer as as_layer
 from .report import Report as Report
 from .report import diagnose as diagnose

@@ -118,3 +118,16 @@ def add_gram(
     right: NDArray[np.float64] | None = None,
     weight: float = 1.0,
 ) -> None: ...
+
+# Rydberg atoms
+def rydberg_pure(
+    energies: NDArray[np.float64], coupling: float, weights: Sequence[float], /
+) -> NDArray[np.complex128]: ...
+def rydberg_dephased(
+    energies: NDArray[np.float64],
+    coupling: float,
+    weights: Sequence[float],
+    decay: NDArray[np.float64],
+    n_steps: int,
+    /,
+) -> NDArray[np.float64]: ...
