@@ -159,8 +159,8 @@ def test_kernels_of_given_states_are_exactly_symmetric_and_not_normalised(n_rows
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda m: encoded_states(X[0], m), ValueError, "X must be a matrix"),
-        (lambda m: encoded_states(X[:0], m), ValueError, "X must be a matrix"),
+        (lambda m: encoded_states(X[0], m), ValueError, "X must have shape"),
+        (lambda m: encoded_states(X[:0], m), ValueError, "X must have shape"),
         (lambda m: encoded_states(X[:, :2], m), ValueError, "shape"),
         (lambda m: encoded_states(X / 0, m), ValueError, "finite"),
         (lambda m: encoded_states("X", m), TypeError, "numbers"),

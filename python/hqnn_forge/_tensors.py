@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hqnn_forge import _checks
+
 
 def to_tensor(name: str, values: Any) -> Tensor:
     """A tensor as it is; an array, data frame or list as a tensor of the same precision."""
@@ -22,9 +24,8 @@ def to_tensor(name: str, values: Any) -> Tensor:
 
 def check_finite(name: str, values: Tensor) -> None:
     # A sum is several times cheaper than the test of each entry, but it may overflow.
-    if not math.isfinite(abs(values.detach().sum().item())) and not values.isfinite().all():
-        where = (~values.isfinite()).nonzero()[0].tolist()
-        raise ValueError(f"{name} must be finite, got {values[tuple(where)].item()} at {where}")
+    if not math.isfinite(abs(values.detach().sum().item())):
+        _checks.check_finite(name, _checks.to_numpy(values))
 
 
 def as_features(x: Any, width: int) -> Tensor:

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hqnn_forge._checks import check_count, check_fits_in_memory
+from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows
 from hqnn_forge._engine import Circuit, NotApplicableError, row_blocks, undisturbed
 from hqnn_forge._engine.interception import first_inputs
-from hqnn_forge._tensors import check_finite, to_tensor
+from hqnn_forge._tensors import to_tensor
 from hqnn_forge.noise._block import check_no_block_noise
 from hqnn_forge.noise._channels import Noise
 
@@ -121,11 +121,7 @@ def quantum_kernel_matrix(
 
 def _as_rows(name: str, values: Any) -> Tensor:
     rows = to_tensor(name, values).detach()
-    if rows.ndim != 2 or rows.numel() == 0:
-        raise ValueError(f"{name} must be a matrix with entries, got shape {tuple(rows.shape)}")
-    if rows.is_complex():
-        raise TypeError(f"{name} must be real, got {rows.dtype}")
-    check_finite(name, rows)
+    data_rows(name, rows)
     return rows
 
 
