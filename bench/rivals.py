@@ -1,12 +1,10 @@
 """The built-in layers' circuits in plain PennyLane, as its best user would run them."""
 
-import os
-
-os.environ.setdefault("JAX_ENABLE_X64", "1")
-
 import jax
 import jax.numpy as jnp
 import pennylane as qml
+
+jax.config.update("jax_enable_x64", True)
 
 
 def qnode(layer, device, measure=None, **options):

@@ -1,10 +1,17 @@
 import pytest
+import torch
 from hypothesis import settings
 
 from hqnn_forge import _core
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+torch.manual_seed(0)  # for the models that are built while tests are collected
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="module", params=_core.usable_instruction_sets())

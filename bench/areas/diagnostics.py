@@ -94,7 +94,10 @@ def gradient_variance(layer):
 
     def looped():
         X, W = map(torch.tensor, draws(N_LOOPED))
-        slopes = [torch.autograd.grad(plain(x, w), w)[0] for x, w in zip(X, W.requires_grad_(), strict=True)]
+        slopes = [
+            torch.autograd.grad(plain(x, w), w)[0]
+            for x, w in zip(X, W.requires_grad_(), strict=True)
+        ]
         return torch.stack(slopes).var(dim=0)
 
     rivals = beside(
@@ -155,9 +158,11 @@ def notes():
         "expressibility": lambda: diagnostics.expressibility(layer, 2).expressibility,
         "entangling_capability": lambda: diagnostics.entangling_capability(layer, 2).values,
         "gradient_variance": lambda: diagnostics.gradient_variance(layer, 2).total_variance,
-        "effective_dimension": lambda: diagnostics.effective_dimension(
-            layer, torch.ones(2, 8), n_data=100, n_theta_samples=2
-        ).effective_dimension,
+        "effective_dimension": lambda: (
+            diagnostics.effective_dimension(
+                layer, torch.ones(2, 8), n_data=100, n_theta_samples=2
+            ).effective_dimension
+        ),
     }
     for name, call in small_calls.items():
         yield f"- Fixed cost of `{name}`, 8 qubits x 2 layers: {duration(best_time(call)[1])}"

@@ -34,6 +34,10 @@ def is_stock_simulator(device: Device) -> bool:
     return device.name in ("default.qubit", "lightning.qubit", "default.mixed")
 
 
+def backpropagates(device: Device) -> bool:
+    return isinstance(device, DefaultQubit | DefaultMixed)
+
+
 def slow_reason(qnode: qml.QNode) -> str | None:
     """Why the QNode cannot take the fast path, whatever its gates."""
     if is_transformed(qnode):  # noise can hide there
@@ -62,9 +66,7 @@ def exact_device(
     if "qutrit" in own.name or "gaussian" in own.name:
         raise NotApplicableError(f"this needs qubits, but the device is {own.name}")
     if is_transformed_device(own):
-        return own, "backprop" if isinstance(
-            own, DefaultQubit | DefaultMixed
-        ) else "parameter-shift"
+        return own, "backprop" if backpropagates(own) else "parameter-shift"
     declared = None if midway else wires  # deferring a measurement takes a spare wire
     if isinstance(own, DefaultMixed) and not pure:
         return DefaultMixed(declared, seed=None, readout_prob=own.readout_err), "backprop"

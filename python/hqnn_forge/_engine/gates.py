@@ -192,7 +192,7 @@ def _stages(
 
 @functools.cache
 def lightning_fault() -> str | None:
-    """Why Lightning's private bindings cannot be used, if a known circuit shows that they differ."""
+    """Why Lightning's private bindings cannot be used, if they fail on a known circuit."""
     steps = (Step("RY", (0,)), Step("CNOT", (0, 1)), Step("RZ", (1,), inverse=True))
     angles = np.array([[0.3, 0.5], [1.1, 0.5]])
     states = np.zeros((2, 4), complex)

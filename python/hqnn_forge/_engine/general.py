@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._checks import check_fits_in_memory
 from .batch import Batch, NotApplicableError, Request
-from .devices import exact_device, is_transformed_device, own_transforms
+from .devices import backpropagates, exact_device, is_transformed_device, own_transforms
 from .tapes import record, used_wires
 from .tracing import (
     UnsupportedError,
@@ -43,6 +43,8 @@ def side_by_side(results: Sequence[Any], n_rows: int) -> Tensor:
 
 def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
     """A row's operations after the QNode's transforms, as gates that take a batch of angles."""
+    if is_transformed_device(qnode.device) and not backpropagates(qnode.device):
+        raise UnsupportedError("the device cannot differentiate a batch")
     tapes, combine = own_transforms(qnode)([tape])
     result = object()
     untouched = len(tapes) == 1 and tapes[0].measurements == tape.measurements

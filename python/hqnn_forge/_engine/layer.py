@@ -30,7 +30,7 @@ def make_request(
     wires: Sequence[Hashable] | None = None,
     **options: Any,
 ) -> Request:
-    """A request for inputs of shape (n_rows, width), and weights with a leading axis of rows or 1."""
+    """A request for inputs of shape (n_rows, width); weights lead with an axis of n_rows or 1."""
     name = input_name(qnode)
     given = {name: inputs, **weights} if name else weights
     arguments = {key: value.to("cpu", torch.float64) for key, value in given.items()}

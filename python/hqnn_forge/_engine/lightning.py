@@ -149,7 +149,8 @@ class LightningBatch(Batch):
         return any(t is not None and t.requires_grad for t in (self.initial, *self.trace.tables))
 
     def _differentiable(self, as_states: bool) -> Tensor:
-        result: Tensor = _Run.apply(self, as_states, self.initial, *self.trace.tables)
+        sources = self.initial, *self.trace.tables
+        result: Tensor = _Run.apply(self, as_states, *sources)  # type: ignore[no-untyped-call]
         return result
 
     def sweep_results(self, tables: Sequence[int], n_rows: int, n_seeds: int) -> dict[str, Any]:
@@ -176,8 +177,12 @@ class LightningBatch(Batch):
         names = list(self.request.arguments)
         tables = [names.index(name) for name in self.request.wrt]
         n_entries = sum(self.trace.tables[table].shape[1] for table in tables)
-        computed = [table for table in self.trace.tables[len(names) :] if table.requires_grad]
-        tables += [len(names)] * len(computed)
+        computed = {
+            index: table
+            for index, table in enumerate(self.trace.tables)
+            if index >= len(names) and table.requires_grad
+        }
+        tables += computed
         if self.readout is None:
             outputs, results = self._sweep_measured(tables, cotangents)
         else:
@@ -187,7 +192,8 @@ class LightningBatch(Batch):
 
         # What the circuit function computed from the arguments is chained by autograd.
         jacobian = torch.from_numpy(results["jacobian"])
-        chained = [(table, jacobian[:, :, n_entries:]) for table in computed]
+        slopes = jacobian[:, :, n_entries:].split([t.shape[1] for t in computed.values()], dim=2)
+        chained = list(zip(computed.values(), slopes, strict=True))
         if self.initial is not None and "initial_bras" in results:
             chained.append((self.initial, torch.from_numpy(results["initial_bras"])))
         for seed in range(jacobian.shape[1] if chained else 0):
@@ -250,7 +256,7 @@ class _Run(torch.autograd.Function):
             again = torch.is_grad_enabled()
             with torch.enable_grad():
                 # Views, so that a table's gradient leaves out what other tables computed from it.
-                views = [None if s is None else s.view_as(s) for s in sources]
+                views: list[Any] = [None if s is None else s.view_as(s) for s in sources]
                 result = batch.replay(ctx.as_states, views[0], views[1:])
             leaves = list(itertools.compress(views, needed))
             found = iter(

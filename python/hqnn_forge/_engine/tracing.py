@@ -116,7 +116,7 @@ def trace(request: Request, rewrite: Rewrite) -> Trace:
     else:
         values = tuple(value[None] for value in tensor_parameters()[:-1])
     tape, returned, operations = seen[0]
-    parameters, tables = _tabulate(operations, values, arguments, request.n_rows)
+    parameters, tables = _tabulate(operations, values, arguments)
     result = Trace(operations, parameters, tables, tape, returned)
     if own:
         _check(result, request, rewrite)
@@ -137,7 +137,6 @@ def _tabulate(
     operations: list[Operator],
     values: Sequence[Tensor],
     arguments: Mapping[str, Tensor],
-    n_rows: int,
 ) -> tuple[list[list[Any]], list[Tensor]]:
     tables = [value.reshape(len(value), value[0].numel()) for value in arguments.values()]
     untouched = {
@@ -145,23 +144,25 @@ def _tabulate(
         for table, value in enumerate(arguments.values())
         if not value.is_inference() and value._version == 0
     }
-    computed: list[Tensor] = []
+    computed: dict[int, list[Tensor]] = {}  # by their number of rows
 
     def locate(value: Tensor) -> Column | Tensor:
-        if value.ndim != 1 or value.is_complex():
-            return value[:1].cpu() if value.stride(0) == 0 else value.cpu()
-        if (table := untouched.get(id(value._base))) is not None:
+        is_angle = value.ndim == 1 and not value.is_complex()
+        if is_angle and (table := untouched.get(id(value._base))) is not None:
             return Column(table, int(value.storage_offset()))
-        computed.append(value)
-        return Column(len(arguments), len(computed) - 1)
+        value = value[:1] if value.stride(0) == 0 else value  # vmap repeats what all rows share
+        if not is_angle:
+            return value.cpu()
+        columns = computed.setdefault(len(value), [])
+        columns.append(value.to("cpu", torch.float64))
+        return Column(len(arguments) + list(computed).index(len(value)), len(columns) - 1)
 
     remaining = iter(values)
     parameters = [
         [locate(next(remaining)) if isinstance(p, Tensor) else p for p in op.data]
         for op in operations
     ]
-    if computed:
-        tables.append(torch.stack([value.to("cpu", torch.float64) for value in computed], dim=1))
+    tables += [torch.stack(columns, dim=1) for columns in computed.values()]
     return parameters, tables
 
 
@@ -203,7 +204,7 @@ def _check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
     last = slice(request.n_rows - 1, request.n_rows)
     ordinary = trace(request.rows(last), rewrite)
     same = [(op.name, op.wires) for op in ordinary.operations] == structure
-    if not (same and np.allclose(*map(_last_row, (traced, ordinary)), 1e-6, 1e-9, equal_nan=True)):
+    if not (same and np.allclose(_last_row(traced), _last_row(ordinary), equal_nan=True)):
         raise UntraceableError("the circuit function makes another circuit at each call")
     _checked[request.qnode] = structure
 

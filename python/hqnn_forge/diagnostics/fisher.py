@@ -272,7 +272,7 @@ def effective_dimension_from_spectra(
     shapes = {row.shape for row in rows}
     if len(shapes) != 1 or len(next(iter(shapes))) != 1:
         raise ValueError(
-            f"spectra must hold one or more draws of d eigenvalues each, got shapes {sorted(shapes)}"
+            f"spectra must hold one or more rows of d eigenvalues, got shapes {sorted(shapes)}"
         )
     table = np.array(rows, np.float64)
     check_finite("spectra", table)
