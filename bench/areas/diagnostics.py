@@ -149,7 +149,9 @@ def cases():
     for measure in (expressibility, entangling_capability, gradient_variance, effective_dimension):
         for n_qubits, n_layers in SHAPES:
             work = f"`{measure.__name__}`, {n_qubits} qubits x {n_layers} layers"
-            yield Case(work, *measure(QuantumEncodingLayer(n_qubits, n_layers)))
+            # The torch interface of a Lightning QNode rounds gradients to float32.
+            tolerance = {"rtol": 1e-6, "atol": 1e-10}
+            yield Case(work, *measure(QuantumEncodingLayer(n_qubits, n_layers)), tolerance)
 
 
 def notes():

@@ -14,10 +14,11 @@ namespace {
 using std::size_t;
 
 constexpr size_t kMinStackQubits = 4;  // kMinStackSize doubles
-#define TUNE(name, value) static const double name = getenv(#name) ? atof(getenv(#name)) : value
-TUNE(kMaxStackQubits, 13);
-TUNE(kCallTime, 500);
-TUNE(kTurnPasses, 3);
+// Measured: stacks of 128 KiB stay in the cache, or of 32 KiB if there are many. A call costs what
+// a gate on 500 amplitudes does, and a blended term what three gates do.
+constexpr size_t kMaxStackQubits = 13, kMaxStackQubitsOfMany = 11;
+constexpr double kCallTime = 500, kTurnPasses = 3;
+// Further bras wait for another pass through the circuit.
 constexpr size_t kMaxBraAmplitudes = size_t{1} << 23;
 
 bool varies(Rows<const double> angle, size_t first, size_t count) {
@@ -38,9 +39,10 @@ size_t choose_row_qubits(const Program& program, const Job& job) {
     turns ? n_turns += static_cast<double>(gate.terms.size()) : ++n_direct;
   }
   const size_t lowest = kMinStackQubits - std::min(kMinStackQubits, program.n_qubits);
+  const size_t most = job.n_seeds > 2 ? kMaxStackQubitsOfMany : kMaxStackQubits;
   size_t best = lowest;
   double least = std::numeric_limits<double>::infinity();
-  for (size_t k = lowest; program.n_qubits + k <= kMaxStackQubits; ++k) {
+  for (size_t k = lowest; program.n_qubits + k <= most; ++k) {
     const auto n_stacks = static_cast<double>(((job.period - 1) >> k) + 1);
     const double passes =
         k == 0 ? static_cast<double>(program.gates.size()) : n_direct + kTurnPasses * n_turns;
