@@ -1,29 +1,32 @@
 """Each row's derivatives of a whole module: classical layers around a circuit."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
-from functools import cached_property
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._tensors import to_tensor
 from .batch import Batch, NotApplicableError, each_cotangent, flat_gradients, take_rows
 from .circuit import Circuit
 from .interception import first_inputs, model_input, never_called, replaced_forward
 from .isolation import recording_gradients
-from .layer import as_rows, like_torch_layer
+from .layer import as_rows, input_name, like_torch_layer
+from .rowwise import RowWise
 
 Cotangents = Callable[[Tensor], Tensor]
 """Maps outputs (n_rows, n_outputs) to weights (n_rows or 1, n_sums, n_outputs) of sums of them."""
 
 
-class _RowsAreMixed(BaseException):
-    """The circuit's rows are not the model's, so the model has to run a row at a time."""
+class _NotRowWiseError(Exception):
+    """A batch is not the same to the module as its rows are, one by one."""
 
 
 class Network:
-    """A module as a function of chosen parameters. Use it inside `undisturbed`.
+    """A module, for one row, as a function of chosen parameters. Use it inside `undisturbed`.
+
+    Classical layers run in float64, unless the module fails in it.
 
     Parameters
     ----------
@@ -33,6 +36,11 @@ class Network:
         None for a classical module.
     parameters
         The tensors to differentiate by, quantum or classical, in the order of the Jacobian.
+
+    Attributes
+    ----------
+    is_bare
+        Whether the module returns the circuit's outputs as they are. `probe` finds out.
     """
 
     def __init__(
@@ -41,61 +49,48 @@ class Network:
         self.module, self.circuit, self.parameters = module, circuit, list(parameters)
         self.n_entries = sum(parameter.numel() for parameter in parameters)
         self._layer = circuit.torch_layer if circuit else None
-        arguments = {id(value): name for name, value in circuit.weights.items()} if circuit else {}
-        self._arguments = [arguments.get(id(parameter)) for parameter in parameters]
+        self._tensors = dict([*module.named_parameters(), *module.named_buffers()])
+        self._names = _names_in(self._tensors, parameters)
+        self._arguments = _names_in(circuit.weights if circuit else {}, parameters)
         self.is_quantum = None not in self._arguments
-        self.is_bare = False  # whether the module returns the circuit's outputs as they are
-        self._n_outputs: int | None = None
+        self.is_bare = self._is_circuit_alone = self._is_probed = False
+        self._in_float64 = True
 
     def data(self, X: Any) -> Tensor:
-        return model_input(self.module, self._layer, X)
+        """`X` as the module takes it."""
+        data = model_input(self.module, self._layer, X)
+        if self._in_float64 and data.is_floating_point():
+            return to_tensor("X", X).detach().to(data.device, torch.float64, copy=True)
+        return data
 
     def probe(self, X: Any) -> Tensor:
-        """The module's own result for the first row, with its autograd graph."""
-        made: list[Tensor] = []
+        """The module's result for the first row, with its autograd graph."""
+        with recording_gradients():
+            with suppress(Exception):  # a real fault surfaces again in the module's own dtype
+                return self._probe(X)
+            self._in_float64 = False
+            return self._probe(X)
+
+    def _probe(self, X: Any) -> Tensor:
+        calls: list[tuple[Tensor, Tensor]] = []
 
         def run(inputs: Tensor) -> Tensor:
-            assert self.circuit is not None
             with torch.no_grad():
-                batch = self.circuit.bind(as_rows(inputs))
+                batch = self._bind(inputs, {})
                 outputs = batch.outputs()
-            made.append(like_torch_layer(outputs.requires_grad_(), batch, inputs))
-            return made[-1]
+            calls.append((inputs, like_torch_layer(outputs.requires_grad_(), batch, inputs)))
+            return calls[-1][1]
 
-        with recording_gradients():
-            result = self._call(self.data(X[:1]), run)
-        if self.circuit and not made:
-            raise never_called(self.module)
-        self.is_bare = len(made) == 1 and result is made[0] and result._version == 0
-        self._n_outputs = result.numel()
-        self._tied = self._used_classically(result)
-        return result
-
-    def _used_classically(self, result: Tensor) -> bool:
-        """Whether the circuit's weights also reach the result outside the circuit."""
-        weights = self.circuit.weights.values() if self.circuit else ()
-        trainable = [value for value in weights if value.requires_grad]
-        if self.is_bare or not (trainable and result.requires_grad):
-            return False
-        with recording_gradients():
-            found = torch.autograd.grad(
-                result.sum(), trainable, retain_graph=True, allow_unused=True
-            )
-        return any(gradient is not None for gradient in found)
-
-    def _call(
-        self, data: Tensor, run: Callable[[Tensor], Tensor], values: Mapping[str, Tensor] = {}
-    ) -> Tensor:
-        with replaced_forward(self._layer, run) if self._layer is not None else nullcontext():
-            result = (
-                torch.func.functional_call(self.module, dict(values), (data,))
-                if values
-                else self.module(data)
-            )
-        if not isinstance(result, Tensor):
-            raise NotApplicableError(
-                f"{type(self.module).__name__} must return a tensor, got {type(result).__name__}"
-            )
+        leaves = [parameter.detach().clone().requires_grad_() for parameter in self.parameters]
+        result = self._call(X[:1], run, leaves)
+        if self.circuit:
+            if not calls:
+                raise never_called(self.module)
+            inputs, measured = calls[0]
+            self.is_bare = len(calls) == 1 and result is measured and result._version == 0
+            is_layer = self.is_bare and self.module is self.circuit.layer
+            self._is_circuit_alone = is_layer and self.is_quantum and not inputs.requires_grad
+        self._is_probed = True
         return result
 
     def jacobian(
@@ -111,100 +106,163 @@ class Network:
         `values` stand in for the parameters, each with a leading axis of n_rows or of 1.
         `cotangents` are as in `Batch.jacobian`, or a function that makes them from the outputs.
         """
-        if self._n_outputs is None:
+        if not self._is_probed:
             self.probe(X)
         if values is None:
             values = [parameter.detach()[None] for parameter in self.parameters]
-        if self.is_quantum and not self._tied:
-            weights = {str(n): value for n, value in zip(self._arguments, values, strict=True)}
-            try:
-                return (self._of_circuit if self.is_bare else self._through_circuit)(
-                    X, weights, cotangents, period
-                )
-            except _RowsAreMixed:
-                pass
-        rows = [slice(row, row + 1) for row in range(len(X))]
-        parts = [self._of_row(X[r], [take_rows(v, r) for v in values]) for r in rows]
+        if self._is_circuit_alone:
+            return self._of_circuit(X, values, cotangents, period)
+        with recording_gradients():
+            if len(X) > 1:
+                with suppress(Exception):  # a real fault surfaces again when the rows run alone
+                    return self._of_batch(X, values, cotangents, period)
+            rows = [slice(row, row + 1) for row in range(len(X))]
+            parts = [self._of_row(X[r], [take_rows(v, r) for v in values]) for r in rows]
         outputs, jacobian = (torch.cat(column) for column in zip(*parts, strict=True))
         sums = cotangents(outputs) if callable(cotangents) else cotangents
         return outputs, jacobian if sums is None else sums @ jacobian
 
     def _of_circuit(
-        self, X: Any, weights: dict[str, Tensor], cotangents: Any, period: int
+        self, X: Any, values: Sequence[Tensor], cotangents: Any, period: int
     ) -> tuple[Tensor, Tensor]:
-        """The module returns the circuit's outputs as they are."""
-        assert self.circuit is not None
+        """The module is its circuit, so the engine does everything."""
+        assert self._layer is not None
+        weights = self._weights(values)
         with torch.no_grad():
-            inputs = first_inputs(self.module, self.circuit.torch_layer, X)
-            batch = self.circuit.bind(inputs, weights, wrt=list(weights), period=period)
+            inputs = first_inputs(self.module, self._layer, X)
+            batch = self._bind(inputs, weights, wrt=list(weights), period=period)
             outputs = batch.outputs() if callable(cotangents) else None
         return batch.jacobian(cotangents if outputs is None else cotangents(outputs))
 
-    def _through_circuit(
-        self, X: Any, weights: dict[str, Tensor], cotangents: Any, period: int
+    def _of_batch(
+        self, X: Any, values: Sequence[Tensor], cotangents: Any, period: int
     ) -> tuple[Tensor, Tensor]:
-        """Autograd gives each row's slope at the circuit's outputs, and the engine the rest."""
+        """Autograd before and after the circuit, and the engine across it, for all rows at once."""
         n_rows = len(X)
-        calls: list[tuple[Batch, Tensor]] = []
+        leaves = [_leaf(value, n_rows) for value in values]
+        weights = self._weights(values)
+        calls: list[tuple[Tensor, Batch, Tensor]] = []
 
         def run(inputs: Tensor) -> Tensor:
             assert self.circuit is not None
-            rows = as_rows(inputs).detach()
-            if calls or len(rows) != n_rows:
-                raise _RowsAreMixed
+            if calls or len(as_rows(inputs)) != n_rows:
+                raise _NotRowWiseError
+            data_name = input_name(self.circuit.qnode) if inputs.requires_grad else None
+            wrt = [*weights, *filter(None, [data_name])]
             with torch.no_grad():
-                batch = self.circuit.bind(rows, weights, wrt=list(weights), period=period)
-                calls.append((batch, batch.outputs()))
-            return like_torch_layer(calls[0][1].requires_grad_(), batch, inputs)
+                batch = self._bind(inputs.detach(), weights, wrt=wrt, period=period)
+                measured = batch.outputs()
+            calls.append((as_rows(inputs), batch, measured.requires_grad_()))
+            return like_torch_layer(measured, batch, inputs)
 
-        with recording_gradients():
-            result = self._call(self.data(X), run)
-            if result.numel() != n_rows * (self._n_outputs or 0):
-                raise _RowsAreMixed
-            outputs = result.reshape(n_rows, -1).to("cpu", torch.float64)
-        ((batch, measured),) = calls
-
-        def slope(seed: Tensor) -> Tensor:
-            return flat_gradients([outputs], [seed], [measured], n_rows)
-
+        result = self._call(X, run, [RowWise.of(leaf) for leaf in leaves])
+        outputs = result.reshape(n_rows, -1).to("cpu", torch.float64)
+        for row in (slice(0, 1), slice(n_rows - 1, n_rows)):
+            self._check_row(X, leaves, calls, result.reshape(n_rows, -1), row)
         sums = cotangents(outputs.detach()) if callable(cotangents) else cotangents
-        seeds = list(each_cotangent(outputs, sums))
-        slopes = torch.stack([slope(seed) for seed in seeds], dim=1)
-        # If each row's output depends on that row's circuit alone, scaling the one scales the other.
-        scales = torch.rand(
-            n_rows, 1, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
-        )
-        error = slope(scales * sum(seeds)) - scales * slopes.sum(dim=1)
-        if error.norm() > 1e-4 * slopes.norm():
-            raise _RowsAreMixed
-        return outputs.detach(), batch.jacobian(slopes)[1]
+        seeds = torch.stack(list(each_cotangent(outputs, sums)), dim=1)
+        if not calls:
+            return outputs.detach(), _row_slopes(outputs, seeds, leaves)
 
-    @cached_property
-    def _names(self) -> list[str]:
-        names = {id(parameter): name for name, parameter in self.module.named_parameters()}
-        return [names[id(parameter)] for parameter in self.parameters]
+        ((inputs, batch, measured),) = calls
+        slopes = _row_slopes(outputs, seeds, [*leaves, measured])
+        jacobian, at_circuit = slopes[:, :, : self.n_entries], slopes[:, :, self.n_entries :]
+        if batch.request.wrt:
+            across = batch.jacobian(at_circuit)[1]
+            parts = jacobian.split([parameter.numel() for parameter in self.parameters], dim=2)
+            for part in (p for p, name in zip(parts, self._arguments, strict=True) if name):
+                part += across[:, :, : part.shape[2]]
+                across = across[:, :, part.shape[2] :]
+            if across.numel():  # what is left are the slopes at the circuit's inputs
+                jacobian += _row_slopes(inputs, across.to(inputs), leaves)
+        return outputs.detach(), jacobian
+
+    def _check_row(
+        self,
+        X: Any,
+        values: Sequence[Tensor],
+        calls: Sequence[tuple[Tensor, Batch, Tensor]],
+        results: Tensor,
+        row: slice,
+    ) -> None:
+        """Require that the classical layers do to a row alone what they did to it in the batch."""
+
+        def replay(inputs: Tensor) -> Tensor:
+            ((given, batch, measured),) = calls
+            _require_close(as_rows(inputs), given[row])
+            return like_torch_layer(measured[row].clone(), batch, inputs)
+
+        with torch.no_grad():
+            alone = self._call(X[row], replay, [value[row.start] for value in values])
+            _require_close(alone.reshape(1, -1), results[row])
 
     def _of_row(self, row: Any, values: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Plain autograd through the whole module."""
-        with recording_gradients():
-            leaves = [
-                value[0].to(like.device, torch.float64 if argument else like.dtype, copy=True)
-                for value, like, argument in zip(
-                    values, self.parameters, self._arguments, strict=True
-                )
-            ]
-            leaves = [leaf.detach().requires_grad_() for leaf in leaves]
-            weights = {n: leaf[None] for n, leaf in zip(self._arguments, leaves, strict=True) if n}
-            stand_ins = {
-                name: leaf.to(like.dtype)
-                for name, leaf, like in zip(self._names, leaves, self.parameters, strict=True)
-            }
+        leaves = [_leaf(value, 1) for value in values]
 
-            def run(inputs: Tensor) -> Tensor:
-                assert self.circuit is not None
-                batch = self.circuit.bind(as_rows(inputs), weights)
-                return like_torch_layer(batch.outputs(), batch, inputs)
+        def run(inputs: Tensor) -> Tensor:
+            batch = self._bind(inputs, self._weights(leaves))
+            return like_torch_layer(batch.outputs(), batch, inputs)
 
-            outputs = self._call(self.data(row), run, stand_ins).reshape(1, -1)
+        outputs = self._call(row, run, [leaf[0] for leaf in leaves]).reshape(1, -1)
         columns = [flat_gradients([outputs], [s], leaves, 1) for s in each_cotangent(outputs, None)]
         return outputs.detach().to("cpu", torch.float64), torch.stack(columns, dim=1)
+
+    def _weights(self, values: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Those of `values` that the circuit takes, by argument name."""
+        return {name: value for name, value in zip(self._arguments, values, strict=True) if name}
+
+    def _bind(self, inputs: Tensor, weights: Mapping[str, Tensor], **options: Any) -> Batch:
+        assert self.circuit is not None
+        return self.circuit.bind(as_rows(inputs), weights, **options)
+
+    def _call(self, X: Any, run: Callable[[Tensor], Tensor], values: Sequence[Tensor]) -> Tensor:
+        """The module's result, with `run` as its quantum layer and `values` as the parameters."""
+        given = dict(zip(self._names, values, strict=True))
+        stand_ins = {
+            name: given.get(name, own).to(
+                own.device, torch.float64 if self._in_float64 else own.dtype
+            )
+            for name, own in self._tensors.items()
+            if own.is_floating_point()
+        }
+        with replaced_forward(self._layer, run) if self._layer is not None else nullcontext():
+            result = torch.func.functional_call(self.module, stand_ins, (self.data(X),))
+        if not isinstance(result, Tensor):
+            raise NotApplicableError(
+                f"{type(self.module).__name__} must return a tensor, got {type(result).__name__}"
+            )
+        return result
+
+
+def _names_in(tensors: Mapping[str, Tensor], parameters: Sequence[Tensor]) -> list[str | None]:
+    names = {id(tensor): name for name, tensor in tensors.items()}
+    return [names.get(id(parameter)) for parameter in parameters]
+
+
+def _leaf(value: Tensor, n_rows: int) -> Tensor:
+    copy = value.detach().to(torch.float64, copy=True)
+    return copy.expand(n_rows, *value.shape[1:]).requires_grad_()
+
+
+def _row_slopes(results: Tensor, seeds: Tensor, leaves: Sequence[Tensor]) -> Tensor:
+    """For `seeds` (n_rows, n_sums, width), each row's derivatives by its own row of the leaves."""
+
+    def slope(seed: Tensor) -> Tensor:
+        return flat_gradients([results], [seed], leaves, len(results))
+
+    slopes = torch.stack([slope(seed) for seed in seeds.unbind(1)], dim=1)
+    # If each row's results depend on that row's leaves alone, scaling the one scales the other.
+    generator = torch.Generator().manual_seed(0)
+    scales = 2.0 ** torch.randint(-4, 4, (len(results), 1), generator=generator)
+    mixture = torch.rand(seeds.shape[1], dtype=torch.float64, generator=generator)
+    scaled = slope(scales.to(seeds) * (mixture.to(seeds) @ seeds))
+    _require_close(scaled.float(), scales * (mixture @ slopes))
+    return slopes
+
+
+def _require_close(found: Tensor, expected: Tensor) -> None:
+    tolerance = torch.finfo(found.dtype).eps ** 0.5 if found.is_floating_point() else 0
+    error = (found.double() - expected).norm()
+    if found.shape != expected.shape or not error <= tolerance * expected.double().norm():
+        raise _NotRowWiseError
