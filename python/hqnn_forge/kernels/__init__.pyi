@@ -3,6 +3,13 @@ from .geometry import geometric_difference as geometric_difference
 from .geometry import kernel_concentration as kernel_concentration
 from .overlaps import kernel_from_density_matrices as kernel_from_density_matrices
 from .overlaps import kernel_from_states as kernel_from_states
+from .paths import PathRecorder as PathRecorder
+from .paths import WeightPath as WeightPath
 from .states import encoded_density_matrices as encoded_density_matrices
 from .states import encoded_states as encoded_states
 from .states import quantum_kernel_matrix as quantum_kernel_matrix
+from .tangent import alignment_weights as alignment_weights
+from .tangent import path_kernel as path_kernel
+from .tangent import tangent_kernel as tangent_kernel
+from .training import DivergenceError as DivergenceError
+from .training import train_path as train_path

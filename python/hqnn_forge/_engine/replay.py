@@ -1,0 +1,132 @@
+"""A layer traced once, to run again and again at new weights with no PennyLane or torch call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .batch import row_blocks
+from .circuit import Circuit
+from .devices import is_stock_simulator
+from .interception import model_input, replaced_forward
+from .isolation import keeping_random_state, random_state_mark, recording_gradients
+from .layer import EngineLayer, as_rows
+from .lightning import LightningBatch
+
+Rows = slice | NDArray[np.intp]
+
+
+class Replay:
+    """The first output of a layer on fixed data, as a function of the weights named in `wrt`."""
+
+    def __init__(self, batch: LightningBatch, wrt: Sequence[str]) -> None:
+        assert batch.readout is not None
+        self._program, self._columns = batch.lowered.program, batch.lowered.columns
+        self._tables = list(batch._tables)
+        self._initial = None if batch.initial is None else batch.initial.numpy(force=True)
+        self._n_rows = batch.request.n_rows
+        self._trained = [list(batch.request.arguments).index(name) for name in wrt]
+        self._targets = batch.sweep_results(self._trained, 0, 1)["targets"]
+        (used,) = batch.readout.coefficients[0].nonzero()
+        self._words = [batch.readout.words[word] for word in used]
+        self._coefficients = batch.readout.coefficients[0, used]
+
+    def blocks(self, rows: Rows, n_weights: int) -> list[Rows]:
+        """`rows` in parts whose Jacobians take bounded memory."""
+        if isinstance(rows, slice):
+            return list(row_blocks(self._n_rows, 8 * n_weights))
+        return [rows[block] for block in row_blocks(len(rows), 8 * n_weights)]
+
+    def run(
+        self, weights: NDArray[np.float64], rows: Rows, differentiate: bool
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
+        """The outputs (n_rows,) at the flat `weights`, and their Jacobian (n_rows, n_weights)."""
+        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        tables = [_take(table, rows) for table in self._tables]
+        start = 0
+        for table in self._trained:
+            stop = start + tables[table].size
+            tables[table], start = weights[None, start:stop], stop
+        values = np.empty((n_rows, len(self._words)))
+        jacobian = np.zeros((n_rows, 1, len(weights))) if differentiate else None
+        self._program.run(
+            n_rows,
+            n_rows,
+            tables,
+            self._columns,
+            None if self._initial is None else _take(self._initial, rows),
+            words=self._words,
+            values=values,
+            seeds=self._coefficients[None],
+            targets=self._targets,
+            jacobian=jacobian,
+        )
+        return values @ self._coefficients, None if jacobian is None else jacobian[:, 0]
+
+
+def _take(table: NDArray[Any], rows: Rows) -> NDArray[Any]:
+    return table if len(table) == 1 else table[rows]
+
+
+def replay_of(circuit: Circuit, X: Any, parameters: Sequence[Tensor]) -> Replay | None:
+    """A `Replay` of the circuit's model in its present mode, or None if it would not be the same.
+
+    The model must be its exact circuit and no more, and each angle must be an entry of
+    `parameters` or not depend on them.
+    """
+    names = {id(value): name for name, value in circuit.weights.items()}
+    if any(id(p) not in names or p._backward_hooks for p in parameters):
+        return None
+    if circuit.qnode.shots or not is_stock_simulator(circuit.qnode.device):
+        return None
+    wrt = [names[id(parameter)] for parameter in parameters]
+    with recording_gradients(), keeping_random_state():
+        inputs = _fixed_inputs(circuit, X)
+        if inputs is None or not _selects_weights(circuit, inputs[:1], wrt):
+            return None
+        with torch.no_grad():
+            batch = circuit.bind(inputs)
+    is_pauli = isinstance(batch, LightningBatch) and batch.readout is not None
+    return Replay(batch, wrt) if is_pauli else None  # type: ignore[arg-type]
+
+
+def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
+    """What the circuit is given, if that is the same at each call and the model does no more."""
+    model, layer = circuit.model, circuit.torch_layer
+    stock = (qml.qnn.TorchLayer.forward, EngineLayer.forward)
+    if model is not circuit.layer or type(layer).forward not in stock:
+        return None
+    calls: list[tuple[Tensor, Tensor]] = []
+
+    def run(inputs: Tensor) -> Tensor:
+        if layer.qnode is not circuit.qnode:  # as under a layer's own training noise
+            raise LookupError
+        calls.append((as_rows(inputs), inputs.new_zeros(*inputs.shape[:-1], 1)))
+        return calls[-1][1]
+
+    marks = random_state_mark(), torch.get_rng_state().tolist()
+    try:
+        with replaced_forward(layer, run):
+            result = model(model_input(model, layer, X))
+        ((inputs, outputs),) = calls
+    except Exception:  # the model reads the outputs, or has a fault that training will show
+        return None
+    is_random = marks != (random_state_mark(), torch.get_rng_state().tolist())
+    is_bare = result is outputs and outputs._version == 0 and len(inputs) == len(X)
+    return inputs if is_bare and not (is_random or inputs.requires_grad) else None
+
+
+def _selects_weights(circuit: Circuit, row: Tensor, wrt: Sequence[str]) -> bool:
+    """Whether all that the circuit function does with these weights is to pick their entries."""
+    current = {name: circuit.weights[name].detach() for name in wrt}
+    # Under vmap a branch on a weight fails. Other values show a dependence that has no gradient.
+    weights = {name: torch.stack([w, -w - w.sign() - 0.5]) for name, w in current.items()}
+    batch = circuit.bind(row.expand(2, -1), weights, wrt=wrt)
+    if not isinstance(batch, LightningBatch):
+        return False
+    computed = [batch.initial, *batch.trace.tables[len(batch.request.arguments) :]]
+    return all(t is None or (not t.requires_grad and t[0].equal(t[-1])) for t in computed)

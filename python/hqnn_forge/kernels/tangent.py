@@ -1,0 +1,269 @@
+"""The quantum neural tangent kernel, and its mean along a training path."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+from torch import Tensor
+
+from hqnn_forge import _core, _progress
+from hqnn_forge._checks import check_fits_in_memory, positive_class
+from hqnn_forge._engine import Circuit, Network, row_blocks, undisturbed
+from hqnn_forge._tensors import check_finite
+
+from ._parameters import FlatParameters
+from ._settings import model_rows
+from .paths import WeightPath, real_tensor
+
+CALL_BYTES = 2**23
+"""The Jacobians that one call of the engine makes. It holds several times as much meanwhile."""
+TILE_BYTES = 2**26
+"""The Jacobians that are kept for reuse. Any beyond these are computed again."""
+
+
+def tangent_kernel(model: Any, X: Any, Y: Any = None) -> Tensor:
+    """The neural tangent kernel at the model's current weights.
+
+    ``K[i, j]`` sums, over the outputs and all trainable parameters, quantum and classical, the
+    products of the derivatives at ``X[i]`` and at ``Y[j]``. The model runs in eval mode.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        A layer, a classifier, or any module with one quantum layer.
+    X, Y : array-like of shapes (M, n_features) and (N, n_features)
+        `Y` defaults to `X`, and the result is then exactly symmetric.
+
+    Returns
+    -------
+    Tensor of shape (M, N)
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import IsingEncodingLayer
+    >>> tangent_kernel(IsingEncodingLayer(3, 2), torch.rand(5, 3), torch.rand(2, 3)).shape
+    torch.Size([5, 2])
+    """
+    current = FlatParameters(Circuit(model).model).read()
+    check_finite("the model's weights", current)
+    return path_kernel(model, WeightPath(current[None]), X, Y)
+
+
+def path_kernel(
+    model: Any, path: WeightPath, X: Any, Y: Any = None, *, weights: Any = None
+) -> Tensor:
+    """The mean of the tangent kernels along a path (Incudini et al., arXiv:2212.11826).
+
+    Memory is the result and a bounded block of Jacobians, however long the path is. The model is
+    left as it was.
+
+    Parameters
+    ----------
+    model, X, Y
+        As for `tangent_kernel`.
+    path : WeightPath
+        Usually ``train_path(...).thin()``.
+    weights : array-like of shape (steps,), optional
+        Gives the weighted sum of the kernels instead of their mean.
+
+    Returns
+    -------
+    Tensor of shape (M, N)
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import IsingEncodingLayer
+    >>> path = WeightPath(torch.rand(10, 4))
+    >>> path_kernel(IsingEncodingLayer(3, 2), path.thin(), torch.rand(5, 3)).shape
+    torch.Size([5, 5])
+    """
+    with _Jacobians.along(model, path, X) as jacobians:
+        left = jacobians.data
+        right = left if Y is None else model_rows(jacobians.circuit, "Y", Y)
+        if right.shape[1:] != left.shape[1:]:
+            raise ValueError(f"Y must have rows like those of X, {left.shape}, got {right.shape}")
+        shares = _shares(weights, len(path))
+        n_bytes = 8 * len(left) * len(right)
+        check_fits_in_memory(f"a {len(left):,} × {len(right):,} kernel", n_bytes, "use fewer rows")
+
+        square = np.array_equal(left, right)
+        lefts, rights = (
+            row_blocks(len(rows), 8 * jacobians.depth, max(TILE_BYTES, n_bytes))
+            for rows in (left, right)
+        )
+        tiles = [(a, b) for a in lefts for b in rights if not square or a.start <= b.start]
+        kernel = np.zeros((len(left), len(right)))
+        with _progress.task("Tangent kernels") as update:
+            for done, (a, b) in enumerate(tiles):
+                tile = np.ascontiguousarray(kernel[a, b])
+                others = None if square and a == b else right[b]
+                for share in _add_kernels(tile, jacobians, shares, left[a], others):
+                    update((done + share) / len(tiles))
+                if len(tiles) > 1:
+                    kernel[a, b] = tile
+                    if square:
+                        kernel[b, a] = tile.T
+    return torch.from_numpy(kernel)
+
+
+def _shares(weights: Any, n_steps: int) -> Tensor:
+    if weights is None:
+        return torch.full((n_steps,), 1 / n_steps, dtype=torch.float64)
+    shares = real_tensor("weights", weights)
+    if shares.shape != (n_steps,):
+        raise ValueError(
+            f"weights must have one value for each of the path's {n_steps} rows, "
+            f"got shape {tuple(shares.shape)}"
+        )
+    check_finite("weights", shares)
+    return shares
+
+
+def _add_kernels(
+    kernel: NDArray[np.float64],
+    jacobians: "_Jacobians",
+    shares: Tensor,
+    left: NDArray[Any],
+    right: NDArray[Any] | None,
+) -> Iterator[float]:
+    """Add the weighted tangent kernels, a few steps at a time, and yield the finished share."""
+    rows = left if right is None else np.concatenate([left, right])
+    n_done = 0
+    for sign in (1, -1):
+        steps = (sign * shares > 0).nonzero()[:, 0]
+        for block in row_blocks(len(steps), 8 * len(rows) * jacobians.depth, CALL_BYTES):
+            factors = jacobians.at(steps[block], rows)
+            factors *= shares[steps[block], None].abs().sqrt()
+            flat = factors.flatten(1).numpy()
+            _core.add_gram(
+                kernel, flat[: len(left)], None if right is None else flat[len(left) :], sign
+            )
+            n_done += factors.shape[1]
+            yield n_done / int(shares.count_nonzero())
+
+
+def alignment_weights(model: Any, path: WeightPath, X: Any, y: Any) -> Tensor:
+    """The weights for `path_kernel` that maximise its centred alignment with the labels.
+
+    This is multiple kernel learning after Cortes, Mohri and Rostamizadeh (2012). Its time grows
+    with the square of the path's length, so thin the path first.
+
+    Parameters
+    ----------
+    model, path, X
+        As for `path_kernel`.
+    y : array-like of M labels
+        0/1 or -1/+1, with both classes present.
+
+    Returns
+    -------
+    Tensor of shape (steps,)
+        Non-negative, and summing to 1. They are equal if no step's kernel aligns at all.
+    """
+    with _Jacobians.along(model, path, X) as jacobians:
+        n_rows, n_steps = len(jacobians.data), len(path)
+        labels = torch.from_numpy(positive_class(y, n_rows)).double()
+        step_bytes = 8 * n_rows * jacobians.depth
+        check_fits_in_memory(
+            f"aligning {n_steps:,} steps on {n_rows:,} rows",
+            4 * step_bytes + 5 * 8 * n_steps**2,
+            "thin the path, or use fewer rows",
+        )
+
+        def centred(steps: slice) -> Tensor:
+            factors = jacobians.at(steps, jacobians.data).transpose(0, 1).contiguous()
+            factors -= factors[:, :1].clone()  # exact for equal rows, as their mean is not
+            return factors.sub_(factors.mean(dim=1, keepdim=True))
+
+        products = torch.zeros(n_steps, n_steps, dtype=torch.float64)
+        overlaps = torch.zeros(n_steps, dtype=torch.float64)
+        tiles = row_blocks(n_steps, step_bytes, TILE_BYTES)
+        with _progress.task("Alignment weights") as update:
+            for done, b in enumerate(tiles, 1):
+                later = centred(b)
+                overlaps[b] = (labels @ later).square().sum(dim=1)
+                for a in tiles[:done]:
+                    products[b, a] = _kernel_products(later, later if a == b else centred(a))
+                update((done / len(tiles)) ** 2)
+    return _best_mixture(products, overlaps)
+
+
+def _kernel_products(left: Tensor, right: Tensor) -> Tensor:
+    """The Frobenius products of the kernels J Jᵀ, for two stacks of Jacobians (steps, M, depth)."""
+    products = np.zeros((len(left), len(right)))
+    n_rows = left.shape[1]
+    stacks = [left] if right is left else [left, right]
+    for rows in row_blocks(n_rows, 8 * n_rows * (len(left) + len(right))):
+        first, *other = ((stack[:, rows] @ stack.mT).flatten(1).numpy() for stack in stacks)
+        _core.add_gram(products, first, other[0] if other else None)
+    return torch.from_numpy(products)
+
+
+def _best_mixture(products: Tensor, overlaps: Tensor) -> Tensor:
+    """The direction of the v ≥ 0 that minimises vᵀ products v − 2 vᵀ overlaps.
+
+    Only the lower triangle of `products` is read.
+    """
+    mixture = torch.zeros_like(overlaps)
+    if overlaps.any():
+        values, vectors = torch.linalg.eigh(products / products.max())
+        kept = values > 1e-14 * values[-1]
+        roots, basis = values[kept].sqrt(), vectors[:, kept].T
+        target = basis @ (overlaps / overlaps.max()) / roots
+        solution, _ = nnls(roots[:, None] * basis, target, maxiter=100 * len(overlaps))
+        mixture = torch.from_numpy(solution)
+    return mixture / mixture.sum() if mixture.any() else mixture + 1 / len(mixture)
+
+
+class _Jacobians:
+    """A model's derivatives at the steps of a path.
+
+    Attributes
+    ----------
+    depth
+        The number of derivatives for one row and step: outputs times parameters.
+    """
+
+    def __init__(self, circuit: Circuit, path: WeightPath, X: Any) -> None:
+        if not isinstance(path, WeightPath):
+            raise TypeError(f"path must be a WeightPath, got {type(path).__name__}")
+        self.circuit, self._path = circuit, path
+        self._parameters = parameters = FlatParameters(circuit.model)
+        if path.weights.shape[1] != parameters.size:
+            raise ValueError(
+                f"the path does not fit the model: its rows have {path.weights.shape[1]} weights, "
+                f"but the model has {parameters.size} trainable parameters"
+            )
+        self.data = model_rows(circuit, "X", X)
+        self._network = Network(circuit.model, circuit, parameters.tensors)
+        self.depth = self._network.probe(self.data).numel() * parameters.size
+
+    @classmethod
+    @contextmanager
+    def along(cls, model: Any, path: WeightPath, X: Any) -> Iterator["_Jacobians"]:
+        circuit = Circuit(model)
+        with undisturbed(circuit.model):
+            yield cls(circuit, path, X)
+
+    def at(self, steps: Tensor | slice, data: NDArray[Any]) -> Tensor:
+        """The Jacobians as (rows, steps, depth)."""
+        weights = self._path.weights[steps]
+        result = torch.empty(len(data), len(weights), self.depth, dtype=torch.float64)
+        row_bytes = 8 * (self.depth + data[0].size)
+        for some, rows in itertools.product(
+            row_blocks(len(weights), len(data) * row_bytes, CALL_BYTES),
+            row_blocks(len(data), row_bytes, CALL_BYTES),
+        ):
+            count, period = some.stop - some.start, rows.stop - rows.start
+            values = weights[some].repeat_interleave(period if count > 1 else 1, dim=0)
+            _, jacobian = self._network.jacobian(
+                np.concatenate([data[rows]] * count), self._parameters.split(values), period=period
+            )
+            result[rows, some] = jacobian.reshape(count, period, -1).transpose(0, 1)
+        check_finite("the model's derivatives", result)
+        return result
