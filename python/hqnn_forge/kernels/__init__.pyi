@@ -1,4 +1,5 @@
 from .alignment import kernel_target_alignment as kernel_target_alignment
+from .classifier import PathKernelClassifier as PathKernelClassifier
 from .geometry import geometric_difference as geometric_difference
 from .geometry import kernel_concentration as kernel_concentration
 from .overlaps import kernel_from_density_matrices as kernel_from_density_matrices
