@@ -49,6 +49,10 @@ class Table:
     classes: tuple[str, ...]
     notes: tuple[str, ...]
 
+    def label_names(self) -> NDArray[np.object_] | None:
+        """Each row's class by name."""
+        return None if self.labels is None else np.array(self.classes, dtype=object)[self.labels]
+
 
 def read_table(
     file: str | os.PathLike[str],

@@ -46,7 +46,7 @@ def diagnose(
         X = y = None
         if data is not None:
             table = options.load_table(data, label, drop, decimal_comma)
-            X, y = table.features, table.labels
+            X, y = table.features, table.label_names()
         with loaded_model(model) as module:
             from hqnn_forge.report import diagnose as run
 

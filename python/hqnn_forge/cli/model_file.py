@@ -37,8 +37,9 @@ def loaded_model(reference: str) -> Iterator[Any]:
         try:
             yield model
         except (Exception, SystemExit) as error:
-            if _line_in(error, module.__file__) is None:
-                raise
+            refused = isinstance(error, ValueError | TypeError | MemoryError)
+            if refused and _line_in(error, module.__file__) is None:
+                raise  # one of the package's own messages
             raise _blamed(error, source, module.__file__) from error
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,21 +68,26 @@ def _each_against_the_rest(
     """A record a class, under one progress bar. Two classes need only one record."""
     classes = list(enumerate(table.classes))[1 if len(table.classes) == 2 else 0 :]
     records: dict[str, Record] = {}
-    start = None
+    start = monotonic()
 
     def follow(task: str) -> AbstractContextManager[_progress.Update]:
         """Only the distances count: the rest takes time linear in the rows."""
         nonlocal start
         if "distances" not in task:
             return nullcontext(lambda _: update(len(records) / len(classes)))
-        start = start or monotonic()
-        return nullcontext(partial(advance, start))
+        if not records:
+            start = monotonic()
+        return nullcontext(advance)
 
-    def advance(start: float, share_of_class: float) -> None:
+    def advance(share_of_class: float) -> None:
         nonlocal watch_time
         share = (len(records) + share_of_class) / len(classes)
         elapsed = monotonic() - start
-        if watch_time and elapsed >= _SETTLING_SECONDS and 0 < share < elapsed / SLOW_SECONDS:
+        if (
+            watch_time
+            and elapsed >= _SETTLING_SECONDS
+            and 0 < share < min(1, elapsed / SLOW_SECONDS)
+        ):
             watch_time = False
             terminal.say(
                 "note",
@@ -95,7 +99,7 @@ def _each_against_the_rest(
     with _progress.task("Separation") as update, _progress.listening(follow):
         for number, name in classes:
             records[name] = measure(table.labels == number)
-            update(len(records) / len(classes))
+            advance(0.0)
     return records
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
 from hqnn_forge import diagnostics
 from hqnn_forge._checks import check_choice, check_count
-from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, undisturbed
+from hqnn_forge._engine import Batch, Circuit, NotApplicableError, as_layer, undisturbed
+from hqnn_forge.diagnostics._likelihood import Likelihood
 from hqnn_forge.diagnostics._records import scalar_fields
 from hqnn_forge.diagnostics.circuit import sample_input
 
@@ -18,13 +19,13 @@ from .result import Report
 MIN_DIMENSION_ROWS = 74  # the least n with n / (2π ln n) ≥ e
 MAX_FISHER_ROWS = 1000
 MAX_SEPARATION_ROWS = 5000
-_PACKAGES = ("hqnn-forge", "pennylane", "pennylane-lightning", "torch", "numpy")
+_PACKAGES = ("hqnn-forge", "pennylane", "pennylane-lightning", "torch")
 
 Section = dict[str, Any]
 
 
 def diagnose(
-    model: Any, X: Any = None, y: Any = None, *, seed: int = 0, likelihood: str | None = None
+    model: Any, X: Any = None, y: Any = None, *, seed: int = 0, likelihood: Likelihood | None = None
 ) -> Report:
     """Run every diagnostic that applies to a model, and gather the results in one report.
 
@@ -62,7 +63,7 @@ def diagnose(
     if seed >= 2**64:
         raise ValueError(f"seed must be below 2**64, got {seed}")
     if likelihood is not None:
-        check_choice("likelihood", likelihood, ("bernoulli", "categorical", "gaussian"))
+        check_choice("likelihood", likelihood, get_args(Likelihood))
     data = checked_data(X, y)
     circuit = Circuit(model)
     with undisturbed(circuit.model):
@@ -73,18 +74,18 @@ class _Diagnosis:
     """One run of `diagnose`, with a method for each section."""
 
     def __init__(
-        self, circuit: Circuit, data: Data | None, seed: int, likelihood: str | None
+        self, circuit: Circuit, data: Data | None, seed: int, likelihood: Likelihood | None
     ) -> None:
         self.circuit, self.data, self.seed, self.likelihood = circuit, data, seed, likelihood
         self.notes: list[str] = []
         self.layer = circuit.layer
-        inputs = self._first_inputs()
-        if inputs is None:
-            inputs = circuit.prepare(sample_input(circuit.layer)[None])
+        batch = self._first_rows()
+        if batch is None:
+            batch = circuit.bind(circuit.prepare(sample_input(circuit.layer)[None]))
         elif circuit.stated_features is None:
             # Left to itself, a diagnostic that draws its own inputs would guess their width.
-            self.layer = as_layer(circuit.torch_layer, n_features=inputs.shape[1])
-        self.engine = circuit.bind(inputs).path
+            self.layer = as_layer(circuit.torch_layer, n_features=circuit.n_features)
+        self.engine = batch.path
 
     def report(self) -> Report:
         measures: dict[str, Callable[[], Section]] = {
@@ -159,15 +160,15 @@ class _Diagnosis:
             "class_sizes": data.class_sizes(),
         }
 
-    def _first_inputs(self) -> torch.Tensor | None:
-        """What reaches the circuit of a few rows, which shows whether they fit the model."""
+    def _first_rows(self) -> Batch | None:
+        """The circuit on a few rows of the data, which shows whether they fit the model."""
         if self.data is None:
             return None
         shape = self.data.inputs.shape
         if self.circuit.model is self.circuit.layer:
             self.circuit.check_width("X", shape[-1])
         try:
-            return self.circuit.inputs_reaching(self.data.inputs[:2])
+            return self.circuit.bind(self.circuit.inputs_reaching(self.data.inputs[:2]))
         except NotApplicableError:
             return None
         except (RuntimeError, ValueError, IndexError) as error:
@@ -197,11 +198,11 @@ class _Diagnosis:
     def _fisher_rows(self) -> Any:
         return self._sample(MAX_FISHER_ROWS, "Fisher information is").inputs
 
-    def _likelihood(self) -> str:
-        name = self.likelihood or self.circuit.default_likelihood
-        if name is None:
-            self.notes.append("The outputs are read as Gaussian; set the likelihood for logits.")
-        return name or "gaussian"
+    def _likelihood(self) -> Likelihood | None:
+        if self.likelihood or self.circuit.default_likelihood:
+            return self.likelihood
+        self.notes.append("The outputs are read as Gaussian; set the likelihood for logits.")
+        return "gaussian"
 
 
 def _separation(values: Any, data: Data) -> Section:

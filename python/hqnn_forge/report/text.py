@@ -22,10 +22,9 @@ def render(report: Record) -> str:
         paragraphs.append(["Skipped", *_skipped(report["skipped"])])
     if report["notes"]:
         paragraphs.append(["Notes", *(wrapped(f"  {note}") for note in report["notes"])])
-    versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
-    paragraphs.append(
-        [wrapped(f"Engine: {report['engine']}"), wrapped(f"Seed {report['seed']}; {versions}")]
-    )
+    versions = ", ".join(map(" ".join, report["versions"].items()))
+    footer = [f"Engine: {report['engine']}; seed {report['seed']}", versions]
+    paragraphs.append([wrapped(line) for line in footer])
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
 
 
@@ -47,7 +46,7 @@ def _gradients(section: Record) -> tuple[str, list[Row]]:
     plateau = figure(size**2 / (2 * (size + 1) * (size**2 - 1)), 2)
     return f"Gradient variance ({section['n_samples']:,} random draws)", [
         ("total", figure(section["total_variance"]), ""),
-        ("per weight", figure(section["mean_variance"]), f"Haar-random circuit {plateau}"),
+        ("per weight", figure(section["mean_variance"]), f"Haar {plateau}, for a Pauli readout"),
     ]
 
 
