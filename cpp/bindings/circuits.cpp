@@ -15,7 +15,7 @@ using std::size_t;
 using Indices = std::vector<size_t>;
 using Pairs = std::vector<std::pair<size_t, size_t>>;
 using TermFields = std::tuple<size_t, double, size_t, size_t>;
-using GateFields = std::tuple<py::object, Indices, bool, py::object, Indices, Indices>;
+using GateFields = std::tuple<py::str, Indices, bool, py::object, Indices, Indices>;
 template <class T>
 using Optional = std::optional<CArray<T>>;
 
@@ -39,7 +39,8 @@ std::vector<engine::Gate> gates_of(const engine::Program& program,
   for (const auto& [method, wires, inverse, matrix, slots, terms] : fields) {
     require(all_below(wires, program.n_qubits), "wires");
     require(all_below(slots, program.n_slots) && all_below(terms, program.terms.size()), "slots");
-    gates.push_back({method, py::tuple(py::cast(wires)), inverse, matrix, slots, terms});
+    gates.push_back({program.state_vector.attr(method), py::tuple(py::cast(wires)), inverse, matrix,
+                     slots, terms});
   }
   return gates;
 }
@@ -94,7 +95,7 @@ void run(const engine::Program& program, size_t n_rows, size_t period,
   require(columns.size() == program.n_slots && period > 0, "angles");
   engine::Job job;
   job.n_rows = n_rows;
-  job.period = period;
+  job.period = std::min(period, n_rows);
   for (const auto& [table, column] : columns) {
     require(table < tables.size() && column < extent(tables[table], 1), "column");
     const auto rows = input<double>(tables[table], n_rows, extent(tables[table], 1));

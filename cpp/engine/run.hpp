@@ -17,7 +17,7 @@ struct Rows {
 /// One program at many rows of angles, and where its results go. Absent results are not computed.
 struct Job {
   std::size_t n_rows = 0;
-  std::size_t period = 0;  ///< a hint: most angles change only at multiples of this many rows
+  std::size_t period = 0;  ///< a hint, at most n_rows: most angles change only at its multiples
   std::vector<Rows<const double>> angles;  ///< a column for each slot
   Rows<const Complex> initial;             ///< the ground state if absent
   std::vector<Word> words;

@@ -5,11 +5,14 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pennylane as qml
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .isolation import recording_gradients
+from .program import Reduce
 
 BLOCK_BYTES = 2**25
 
@@ -116,6 +119,10 @@ class Batch(ABC):
     def states(self) -> Tensor:
         """The states before measurement, (n_rows, 2**n_qubits)."""
 
+    def reduce_states(self, reduce: Reduce, group: int = 1) -> NDArray[Any]:
+        """`reduce` of the states, without holding all of them; `group` rows stay together."""
+        return reduce(self.states().contiguous().numpy(force=True))
+
     def density_matrices(self) -> Tensor:
         states = self.states()
         return states[:, :, None] * states[:, None, :].conj()
@@ -164,6 +171,13 @@ class Pieces(Batch):
 
     def states(self) -> Tensor:
         return torch.cat([piece.states() for piece in self._pieces()])
+
+    def reduce_states(self, reduce: Reduce, group: int = 1) -> NDArray[Any]:
+        groups = row_blocks(self.request.n_rows // group, 16 * 2 ** len(self.wires) * group)
+        parts = (
+            self._bind(self.request.rows(slice(g.start * group, g.stop * group))) for g in groups
+        )
+        return np.concatenate([Batch.reduce_states(part, reduce) for part in parts])
 
     def density_matrices(self) -> Tensor:
         return torch.cat([piece.density_matrices() for piece in self._pieces()])

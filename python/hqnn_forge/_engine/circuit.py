@@ -135,6 +135,15 @@ class Circuit:
         return len(self.wires)
 
     @property
+    def row_bytes(self) -> int:
+        """About what binding one row takes. Only a prepared state is held in full."""
+        n_numbers = sum(value.numel() for value in self.weights.values()) + self.n_features
+        small = self.n_qubits <= 8  # not worth a look at the tape
+        if small or any(isinstance(op, qml.StatePrep) for op in self._example.operations):
+            n_numbers += 2**self.n_qubits
+        return 32 * n_numbers
+
+    @property
     def returns_probabilities(self) -> bool:
         return all(isinstance(m, ProbabilityMP) for m in self._example.measurements)
 

@@ -1,7 +1,7 @@
 """Turns PennyLane operations into a program of Lightning calls."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ from pennylane.operation import Operator
 from pennylane.ops.op_math import Adjoint
 from pennylane.tape import QuantumScript
 
-from .. import _core
 from .._checks import to_numpy
+from .program import Gate, Job, Program, Term
 from .tracing import Column, Trace, UnsupportedError, decompose, varies
 
 # Each has a method of the same name on Lightning's state vector. The words of a generator commute.
@@ -62,7 +62,7 @@ def _is_loaded(op: Operator) -> bool:
 class Lowered:
     """A trace as a program, with where to find its angles; constants form one more table."""
 
-    program: _core.Program
+    program: Program
     columns: list[Column]
     constants: list[float]
 
@@ -105,37 +105,23 @@ def _generator(name: str, n_wires: int) -> list[tuple[Any, float]]:
     return [(word, float(np.real(c))) for word, c in sentence.items() if c != 0]
 
 
-class _Gate(NamedTuple):
-    """The fields of a gate in `_core.Program`."""
-
-    method: Any
-    wires: tuple[int, ...]
-    inverse: bool
-    matrix: Any
-    slots: Sequence[int]
-    terms: Sequence[int]
-
-
 @functools.lru_cache(maxsize=128)
-def compile_steps(steps: tuple[Step, ...], n_qubits: int) -> _core.Program:
-    from pennylane_lightning.lightning_qubit_ops import StateVectorC128 as register
-
-    terms: list[tuple[int, float, int, int]] = []
+def compile_steps(steps: tuple[Step, ...], n_qubits: int) -> Program:
+    terms: list[Term] = []
     n_slots = 0
 
-    def single(step: Step) -> _Gate:
+    def single(step: Step) -> Gate:
         nonlocal n_slots
         if step.matrix is not None:
-            return _Gate(register.applyMatrix, step.wires, False, _unitary(step), (), ())
-        method = getattr(register, step.name)
+            return Gate("applyMatrix", step.wires, matrix=_unitary(step))
         if step.name in _FIXED.split():
-            return _Gate(method, step.wires, step.inverse, None, (), ())
+            return Gate(step.name, step.wires, step.inverse)
         start, sign = len(terms), -1 if step.inverse else 1
         for word, coefficient in _generator(step.name, len(step.wires)):
-            terms.append((n_slots, sign * coefficient, *word_masks(word, step.wires, n_qubits)))
+            terms.append(Term(n_slots, sign * coefficient, *word_masks(word, step.wires, n_qubits)))
         n_slots += 1
-        return _Gate(
-            method, step.wires, step.inverse, None, [n_slots - 1], range(start, len(terms))
+        return Gate(
+            step.name, step.wires, step.inverse, None, [n_slots - 1], range(start, len(terms))
         )
 
     gates, one_angle_gates = [], []
@@ -143,13 +129,13 @@ def compile_steps(steps: tuple[Step, ...], n_qubits: int) -> _core.Program:
         if step.name == "Rot" and step.matrix is None:
             parts = [single(Step(name, step.wires)) for name in ("RZ", "RY", "RZ")]
             slots, own_terms = [g.slots[0] for g in parts], [g.terms[0] for g in parts]
-            gates.append(_Gate(register.Rot, step.wires, False, None, slots, own_terms))
+            gates.append(Gate("Rot", step.wires, False, None, slots, own_terms))
         else:
             parts = [single(step)]
             gates += parts
         one_angle_gates += parts
     stages = _stages(one_angle_gates, terms, n_qubits)
-    return _core.Program(register, n_qubits, n_slots, terms, gates, stages)
+    return Program(n_qubits, n_slots, terms, gates, stages)
 
 
 def _unitary(step: Step) -> Any:
@@ -162,11 +148,9 @@ def _unitary(step: Step) -> Any:
     return entries
 
 
-def _stages(
-    gates: list[_Gate], terms: list[tuple[int, float, int, int]], n_qubits: int
-) -> list[list[_Gate]]:
+def _stages(gates: list[Gate], terms: list[Term], n_qubits: int) -> list[list[Gate]]:
     """The gates, last first, in few stages whose derivatives need one reading of the states."""
-    stages: list[list[_Gate]] = []
+    stages: list[list[Gate]] = []
     level = [0] * n_qubits
     # The Pauli letters that the gates in each wire's latest stage apply to it. Gates that agree on
     # one letter for each wire that they share commute.
@@ -175,7 +159,7 @@ def _stages(
         own = {}
         for wire in gate.wires:
             bit = n_qubits - 1 - wire
-            found = {(terms[t][2] >> bit & 1) + 2 * (terms[t][3] >> bit & 1) for t in gate.terms}
+            found = {(terms[t].x >> bit & 1) + 2 * (terms[t].z >> bit & 1) for t in gate.terms}
             own[wire] = found - {0} if gate.terms else {1, 2, 3}
         stage = max(level[wire] for wire in gate.wires)
         met = [wire for wire in gate.wires if level[wire] == stage and letters[wire]]
@@ -197,7 +181,7 @@ def lightning_fault() -> str | None:
     angles = np.array([[0.3, 0.5], [1.1, 0.5]])
     states = np.zeros((2, 4), complex)
     try:
-        compile_steps(steps, 2).run(2, 2, [angles], [(0, 0), (0, 1)], None, states=states)
+        Job(compile_steps(steps, 2), 2, 2, [angles], [(0, 0), (0, 1)], None).run(states=states)
     except Exception as error:
         return f"this Lightning has other bindings ({type(error).__name__})"
     half = angles[:, :1] / 2

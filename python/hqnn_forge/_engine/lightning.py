@@ -17,8 +17,11 @@ from .batch import Batch, Request, each_cotangent, row_blocks, take_rows
 from .gates import lightning_operations, lower, word_masks
 from .general import check_real_outputs, side_by_side
 from .isolation import recording_gradients
+from .program import Job, Reduce
 from .tapes import used_wires
 from .tracing import UnsupportedError, bound_operations, is_wrapped, trace
+
+MIN_SHARED_AMPLITUDES = 256  # below this, a stack for each run of equal weights costs more calls
 
 
 class PauliReadout(NamedTuple):
@@ -90,25 +93,19 @@ class LightningBatch(Batch):
         return given.new_zeros(len(given), self.length).index_copy(1, basis, given)
 
     @cached_property
-    def _tables(self) -> list[NDArray[np.float64]]:
-        return [*map(_array, self.trace.tables), np.array([self.lowered.constants])]
+    def job(self) -> Job:
+        tables = [*map(_array, self.trace.tables), np.array([self.lowered.constants])]
+        initial = None if self.initial is None else _array(self.initial)
+        n_rows, period = self.request.n_rows, self.request.period
+        if period * self.length < MIN_SHARED_AMPLITUDES:
+            period = n_rows
+        return Job(self.lowered.program, n_rows, period, tables, self.lowered.columns, initial)
 
     def run(self, block: slice | None = None, **results: Any) -> None:
-        """Run the rows in `block`, and fill the arrays that `_core.Program.run` is given."""
-        n_rows, tables = self.request.n_rows, self._tables
-        initial = self.initial
-        if block is not None:
-            n_rows = block.stop - block.start
-            tables = [table if len(table) == 1 else table[block] for table in tables]
-            initial = None if initial is None else take_rows(initial, block)
-        self.lowered.program.run(
-            n_rows,
-            self.request.period or n_rows,
-            tables,
-            self.lowered.columns,
-            None if initial is None else _array(initial),
-            **results,
-        )
+        (self.job if block is None else self.job.rows(block)).run(**results)
+
+    def reduce_states(self, reduce: Reduce, group: int = 1) -> NDArray[Any]:
+        return self.job.reduce_states(reduce, group)
 
     def final_states(self, block: slice | None = None) -> Tensor:
         n_rows = self.request.n_rows if block is None else block.stop - block.start

@@ -69,7 +69,7 @@ class Information:
         )
         scores = scores_for(self.likelihood, example, probabilities)
         values = [draws.get(name, tensor.detach()[None]) for name, tensor in self.tensors.items()]
-        row_bytes = 16 * (example.numel() * self.n_params + (2**circuit.n_qubits if circuit else 0))
+        row_bytes = 16 * example.numel() * self.n_params + (circuit.row_bytes if circuit else 0)
         data = self._network.data(self.data)
 
         def summed(some: slice, rows: slice) -> Tensor:

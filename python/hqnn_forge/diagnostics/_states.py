@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._checks import check_choice, data_rows, to_numpy
-from .._engine import Circuit, row_blocks
+from .._engine import Batch, Circuit, row_blocks
 from ._draws import seeded, split_columns
 
 Inputs = Literal["random"] | Tensor
@@ -23,13 +25,16 @@ def layer_circuit(layer: nn.Module) -> Circuit:
 
 
 def state_blocks(circuit: Circuit, n_states: int) -> list[slice]:
-    return row_blocks(n_states, 16 * 2**circuit.n_qubits)
+    return row_blocks(n_states, circuit.row_bytes)
 
 
 def state_sampler(
     circuit: Circuit, sizes: Sequence[int], inputs: Any, generator: torch.Generator | None
-) -> Callable[[int], Tensor]:
-    """Draws all inputs, then all weights; the result simulates block `i`, of `sizes[i]` states."""
+) -> Callable[..., Batch]:
+    """Draws all inputs, then all weights, for blocks of `sizes` states.
+
+    The result binds the blocks whose indices it is given, taking a row of each in turn.
+    """
     generator = seeded(generator)
     fixed = None if isinstance(inputs, str) else _fixed_input(circuit, inputs)
     if fixed is None:
@@ -38,16 +43,22 @@ def state_sampler(
     unit_inputs = _uniform_blocks(generator, sizes, circuit.n_features if fixed is None else 0)
     unit_weights = _uniform_blocks(generator, sizes, sum(tensor.numel() for tensor in tensors))
 
-    def states(i: int) -> Tensor:
+    def bind(*blocks: int) -> Batch:
+        def interleaved(unit: Callable[[int], Tensor]) -> NDArray[np.float64]:
+            return np.stack([unit(i).numpy() for i in blocks], axis=1).reshape(n_rows, -1)
+
+        n_rows = sum(sizes[i] for i in blocks)
+        weights = split_columns(torch.from_numpy(2 * math.pi * interleaved(unit_weights)), tensors)
         with torch.no_grad():
             if fixed is None:
-                rows = circuit.prepare((2 * unit_inputs(i) - 1) * math.pi)
+                rows = circuit.prepare(
+                    torch.from_numpy((2 * interleaved(unit_inputs) - 1) * math.pi)
+                )
             else:
-                rows = fixed.expand(sizes[i], -1)
-            weights = split_columns(2 * math.pi * unit_weights(i), tensors)
-            return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True))).states()
+                rows = fixed.expand(n_rows, -1)
+            return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True)))
 
-    return states
+    return bind
 
 
 def _fixed_input(circuit: Circuit, inputs: Any) -> Tensor:

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from .. import _core, _progress
 from .._checks import check_count, to_numpy
-from .._engine import undisturbed
+from .._engine import undisturbed, workers
+from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs
 from ._states import layer_circuit, state_blocks, state_sampler
@@ -82,6 +83,7 @@ def expressibility(
     *,
     inputs: Inputs = "random",
     generator: torch.Generator | None = None,
+    n_jobs: int | None = None,
 ) -> ExpressibilityResult:
     """The divergence of a layer's fidelity histogram from that of Haar-random states.
 
@@ -96,6 +98,8 @@ def expressibility(
         "random" gives each state its own input from (-π, π); one row gives that input to all.
     generator
         The source of the draws; by default a new one, seeded with 0.
+    n_jobs
+        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
 
     Examples
     --------
@@ -106,12 +110,11 @@ def expressibility(
     circuit = layer_circuit(layer)
     n_pairs, n_bins = check_count("n_pairs", n_pairs), check_count("n_bins", n_bins)
     fidelities = np.empty(n_pairs)
-    with undisturbed(circuit.model), _progress.task("Expressibility") as update:
+    with undisturbed(circuit.model), workers(n_jobs), _progress.task("Expressibility") as update:
         blocks = state_blocks(circuit, n_pairs)
-        states = state_sampler(circuit, 2 * [b.stop - b.start for b in blocks], inputs, generator)
+        bind = state_sampler(circuit, 2 * [b.stop - b.start for b in blocks], inputs, generator)
         for i, block in enumerate(blocks):
-            overlaps = np.vecdot(states(i).numpy(), states(len(blocks) + i).numpy())
-            fidelities[block] = np.minimum(overlaps.real**2 + overlaps.imag**2, 1)
+            fidelities[block] = bind(i, len(blocks) + i).reduce_states(neighbour_fidelities, 2)
             update(block.stop / n_pairs)
     return ExpressibilityResult(
         layer_type=type(layer).__name__,
@@ -159,25 +162,30 @@ def entangling_capability(
     *,
     inputs: Inputs = "random",
     generator: torch.Generator | None = None,
+    n_jobs: int | None = None,
 ) -> EntanglingCapabilityResult:
     """The mean Meyer-Wallach entanglement of `n_samples` states, drawn as in `expressibility`."""
     circuit = layer_circuit(layer)
     n_samples = check_count("n_samples", n_samples, 2)
-    values = torch.empty(n_samples, dtype=torch.float64)
-    with undisturbed(circuit.model), _progress.task("Entangling capability") as update:
+    values = np.empty(n_samples)
+    with (
+        undisturbed(circuit.model),
+        workers(n_jobs),
+        _progress.task("Entangling capability") as update,
+    ):
         blocks = state_blocks(circuit, n_samples)
-        states = state_sampler(circuit, [b.stop - b.start for b in blocks], inputs, generator)
+        bind = state_sampler(circuit, [b.stop - b.start for b in blocks], inputs, generator)
         for i, block in enumerate(blocks):
-            values[block] = meyer_wallach(states(i), circuit.n_qubits)
+            values[block] = bind(i).reduce_states(_core.meyer_wallach)
             update(block.stop / n_samples)
     return EntanglingCapabilityResult(
         layer_type=type(layer).__name__,
         n_qubits=circuit.n_qubits,
         n_samples=n_samples,
         entangling_capability=float(values.mean()),
-        standard_error=float(values.std()) / math.sqrt(n_samples),
+        standard_error=float(values.std(ddof=1)) / math.sqrt(n_samples),
         haar_reference=(2**circuit.n_qubits - 2) / (2**circuit.n_qubits + 1),
-        values=values,
+        values=torch.from_numpy(values),
     )
 
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from .._checks import check_count, check_finite, to_numpy
-from .._engine import undisturbed
+from .._engine import undisturbed, workers
 from ._draws import InitFn, InitName, draw_angles, init_name, seeded, split_columns
 from ._information import Information, Scope
 from ._likelihood import Likelihood
@@ -107,6 +107,7 @@ def fisher_information_matrix(
     parameters: Sequence[str] | None = None,
     likelihood: Likelihood | None = None,
     scope: Scope = "quantum",
+    n_jobs: int | None = None,
 ) -> FisherSpectrum:
     """The Fisher information of a model's weights at their current values, in eval mode.
 
@@ -126,6 +127,8 @@ def fisher_information_matrix(
     scope
         "quantum" measures the circuit's tensors, by `TorchLayer` argument name. "model" measures
         all parameters, by their names in the module, which may then be wholly classical.
+    n_jobs
+        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
 
     Examples
     --------
@@ -135,7 +138,7 @@ def fisher_information_matrix(
     (18, 15)
     """
     information = Information(model, data_sample, parameters, likelihood, scope)
-    with undisturbed(information.model):
+    with undisturbed(information.model), workers(n_jobs):
         ((matrix,),) = information.matrices({}, 1)
     return FisherSpectrum(
         layer_type=type(model).__name__,
@@ -177,12 +180,13 @@ def effective_dimension(
     likelihood: Likelihood | None = None,
     scope: Scope = "quantum",
     radius: float | None = None,
+    n_jobs: int | None = None,
 ) -> EffectiveDimensionResult:
     """The effective dimension of a model, from its Fisher matrices at random weights.
 
     Parameters
     ----------
-    model, data_sample, likelihood, scope
+    model, data_sample, likelihood, scope, n_jobs
         As for `fisher_information_matrix`. With ``scope="model"``, classical parameters are drawn
         uniformly on [-1, 1].
     n_data, gamma
@@ -201,7 +205,7 @@ def effective_dimension(
     _resolution(n_data, gamma)
     n_draws = check_count("n_theta_samples", n_theta_samples)
     scheme, generator = init_name(init), seeded(generator)
-    with undisturbed(information.model):
+    with undisturbed(information.model), workers(n_jobs):
         if radius is None:
             draws = _draws_anywhere(information, init, n_draws, generator)
         else:

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .. import _progress
@@ -25,6 +27,7 @@ from .._engine import (
     row_blocks,
     take_rows,
     undisturbed,
+    workers,
 )
 from ._draws import InitFn as InitFn
 from ._draws import InitName as InitName
@@ -75,6 +78,7 @@ def gradient_variance(
     input_scale: float = math.pi,
     cost_fn: CostFn | None = None,
     generator: torch.Generator | None = None,
+    n_jobs: int | None = None,
 ) -> GradientVarianceResult:
     """Estimate the variance of the cost gradient over random weights and inputs.
 
@@ -95,6 +99,8 @@ def gradient_variance(
         takes the first output.
     generator
         The source of the draws; by default a new one, seeded with 0.
+    n_jobs
+        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
 
     Examples
     --------
@@ -111,12 +117,12 @@ def gradient_variance(
     if not (cost_fn is None or callable(cost_fn)):
         raise TypeError(f"cost_fn must be callable or None, got {cost_fn!r}")
 
-    with undisturbed(circuit.model):
+    with undisturbed(circuit.model), workers(n_jobs):
         values = current_values(circuit, circuit.trainable)
         drawn, unit = draw_angles(circuit, init, n_samples, seeded(generator), circuit.n_features)
         gradients = _cost_gradients(circuit, (2 * unit - 1) * input_scale, values | drawn, cost_fn)
 
-    variances = (gradients - gradients.mean(dim=0)).square_().sum(dim=0) / (n_samples - 1)
+    variances = torch.from_numpy(gradients.var(axis=0, ddof=1))
     parts = split_columns(variances[None], [circuit.weights[name] for name in values])
     return GradientVarianceResult(
         layer_type=type(circuit.layer).__name__,
@@ -134,7 +140,7 @@ def gradient_variance(
 
 def _cost_gradients(
     circuit: Circuit, inputs: Tensor, values: Mapping[str, Tensor], cost_fn: CostFn | None
-) -> Tensor:
+) -> NDArray[np.float64]:
     """The gradient at each row of inputs and weights, (n_samples, entries)."""
     network = Network(circuit.layer, circuit, [circuit.weights[name] for name in values])
     example = network.probe(inputs)
@@ -142,11 +148,11 @@ def _cost_gradients(
     cotangents = first_output if cost_fn is None else partial(_cost_slopes, cost_fn, example.shape)
     gradients = []
     with _progress.task("Gradient variance") as update:
-        for block in row_blocks(len(inputs), 16 * (2**circuit.n_qubits + network.n_entries)):
+        for block in row_blocks(len(inputs), circuit.row_bytes):
             rows = [take_rows(value, block) for value in values.values()]
             gradients.append(network.jacobian(inputs[block], rows, cotangents=cotangents)[1][:, 0])
             update(block.stop / len(inputs))
-    return torch.cat(gradients)
+    return np.concatenate([block.numpy() for block in gradients])
 
 
 def _cost_slopes(cost_fn: CostFn, shape: torch.Size, outputs: Tensor) -> Tensor:

@@ -1,0 +1,15 @@
+from .batch import Batch as Batch
+from .batch import NotApplicableError as NotApplicableError
+from .batch import flat_gradients as flat_gradients
+from .batch import row_blocks as row_blocks
+from .batch import take_rows as take_rows
+from .circuit import Circuit as Circuit
+from .circuit import torch_layers as torch_layers
+from .isolation import keeping_random_state as keeping_random_state
+from .isolation import recording_gradients as recording_gradients
+from .isolation import undisturbed as undisturbed
+from .layer import EngineLayer as EngineLayer
+from .layer import as_layer as as_layer
+from .layer import run_qnode as run_qnode
+from .network import Network as Network
+from .program import workers as workers

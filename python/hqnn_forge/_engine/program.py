@@ -1,0 +1,163 @@
+"""A list of Lightning calls, run on tables of angles in this process or in workers.
+
+Lightning holds the GIL, so a second core takes a second process. Workers import this module and no
+more: it loads neither torch nor PennyLane, and they start in a fraction of a second.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core, _progress
+from .._checks import is_integer
+
+Array = NDArray[Any]
+Reduce = Callable[[NDArray[np.complex128]], Array]
+"""Maps a block of states to a number for each state or group of them. Must pickle by name."""
+T = TypeVar("T")
+
+TASK_WORK = 2**29  # amplitudes times gates: about a tenth of a second
+CACHED_AMPLITUDES = 2**16
+_RESULTS = ("states", "values", "jacobian", "initial_bras")
+
+
+class Gate(NamedTuple):
+    """As in `cpp/engine/program.hpp`, with the name of Lightning's method."""
+
+    method: str
+    wires: tuple[int, ...]
+    inverse: bool = False
+    matrix: Array | None = None
+    slots: Sequence[int] = ()
+    terms: Sequence[int] = ()
+
+
+class Term(NamedTuple):
+    slot: int
+    coefficient: float
+    x: int
+    z: int
+
+
+@dataclass(frozen=True)
+class Program:
+    n_qubits: int
+    n_slots: int
+    terms: list[Term]
+    gates: list[Gate]
+    stages: list[list[Gate]]
+
+    @cached_property
+    def compiled(self) -> _core.Program:
+        from pennylane_lightning.lightning_qubit_ops import StateVectorC128
+
+        return _core.Program(
+            StateVectorC128, self.n_qubits, self.n_slots, self.terms, self.gates, self.stages
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """A program at rows of angles. Each table, and `initial`, has `n_rows` rows or one for all."""
+
+    program: Program
+    n_rows: int
+    period: int
+    tables: Sequence[Array]
+    columns: Sequence[tuple[int, int]]
+    initial: Array | None
+
+    def rows(self, block: slice) -> "Job":
+        return replace(
+            self,
+            n_rows=block.stop - block.start,
+            tables=[_cut(table, block) for table in self.tables],
+            initial=_cut(self.initial, block),
+        )
+
+    def run(self, **arguments: Any) -> None:
+        """Fill the result arrays among `arguments`, which are those of `_core.Program.run`."""
+        n_seeds = arguments["jacobian"].shape[1] if "jacobian" in arguments else 0
+        blocks = self._task_blocks(1 + 3 * n_seeds, self.period)
+        # States take longer to send between processes than to compute.
+        if len(blocks) == 1 or "states" in arguments:
+            self._fill(arguments)
+            return
+        tasks = (
+            partial(self.rows(block)._fill, {k: _cut(v, block) for k, v in arguments.items()})
+            for block in blocks
+        )
+        for block, results in zip(blocks, _perform(tasks, len(blocks)), strict=True):
+            for name, result in results.items():
+                arguments[name][block] = result
+
+    def _fill(self, arguments: dict[str, Any]) -> dict[str, Array]:
+        self.program.compiled.run(
+            self.n_rows, self.period, self.tables, self.columns, self.initial, **arguments
+        )
+        return {name: arguments[name] for name in _RESULTS if name in arguments}
+
+    def reduce_states(self, reduce: Reduce, group: int) -> Array:
+        """`reduce` of all the states, a few at a time; no block splits a `group` of rows."""
+        blocks = self._task_blocks(1, group)
+        tasks = (partial(self.rows(block)._reduce, reduce, group) for block in blocks)
+        return np.concatenate(list(_perform(tasks, len(blocks))))
+
+    def _reduce(self, reduce: Reduce, group: int) -> Array:
+        size = max(CACHED_AMPLITUDES >> self.program.n_qubits, group) // group * group
+        states = np.empty((min(size, self.n_rows), 2**self.program.n_qubits), np.complex128)
+        results = []
+        for block in _slices(self.n_rows, size):
+            own = states[: block.stop - block.start]
+            self.rows(block)._fill({"states": own})
+            results.append(reduce(own))
+        return np.concatenate(results)
+
+    def _task_blocks(self, n_passes: int, multiple: int) -> list[slice]:
+        """The blocks do not depend on the number of workers, so neither do the results."""
+        row_work = n_passes * (len(self.program.gates) + 1) * (2**self.program.n_qubits + 32)
+        size = max(TASK_WORK // row_work, 2)
+        return _slices(self.n_rows, size // multiple * multiple or size)
+
+
+def _slices(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def _cut(value: Any, block: slice) -> Any:
+    return value[block] if isinstance(value, np.ndarray) and len(value) > 1 else value
+
+
+def _perform(tasks: Iterator[Callable[[], T]], count: int) -> Iterator[T]:
+    if count == 1:
+        yield next(tasks)()
+        return
+    import joblib
+
+    parallel = joblib.Parallel(return_as="generator", max_nbytes=None, batch_size=1)
+    with _progress.task("Circuits") as update:
+        for done, result in enumerate(parallel(joblib.delayed(task)() for task in tasks), 1):
+            update(done / count)
+            yield result
+
+
+@contextmanager
+def workers(n_jobs: int | None) -> Iterator[None]:
+    """Spread long jobs over `n_jobs` processes, counted as in scikit-learn."""
+    if n_jobs is None:
+        yield
+        return
+    if not is_integer(n_jobs) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}")
+    import joblib
+
+    with joblib.parallel_config(n_jobs=int(n_jobs)):
+        yield
