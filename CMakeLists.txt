@@ -4,6 +4,8 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(hqnn VERSION ${version} LANGUAGES CXX)
 
 option(HQNN_WERROR "Treat compiler warnings as errors" OFF)
+option(HQNN_BUILD_TESTS "Build the C++ tests, which need GoogleTest" OFF)
+option(HQNN_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -13,6 +15,8 @@ find_package(Eigen3 3.4 REQUIRED CONFIG PATH_SUFFIXES cmeel.prefix/share/eigen3/
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 add_compile_options(-Wall -Wextra $<$<BOOL:${HQNN_WERROR}>:-Werror>)
+# With no build type CMake does not optimise, and the kernels would be many times slower.
+add_compile_options("$<$<CONFIG:>:-O3;-DNDEBUG>")
 
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 add_library(hqnn_core STATIC ${core_sources})
@@ -27,12 +31,14 @@ target_link_libraries(hqnn_core PRIVATE Threads::Threads $<BUILD_INTERFACE:Eigen
 target_compile_definitions(hqnn_core PRIVATE EIGEN_MPL2_ONLY Eigen=hqnn_eigen)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
+set(instruction_sets)
 function(hqnn_instruction_set name vector_bytes)
   add_library(hqnn_${name} OBJECT ${kernel_sources})
   target_compile_features(hqnn_${name} PRIVATE cxx_std_20)
   target_compile_definitions(hqnn_${name} PRIVATE HQNN_ISA=${name} HQNN_VECTOR_BYTES=${vector_bytes})
   target_compile_options(hqnn_${name} PRIVATE -fno-lto -fno-math-errno -ffp-contract=fast ${ARGN})
   target_sources(hqnn_core PRIVATE $<TARGET_OBJECTS:hqnn_${name}>)
+  set(instruction_sets ${instruction_sets} ${name} PARENT_SCOPE)
 endfunction()
 hqnn_instruction_set(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
@@ -40,7 +46,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   hqnn_instruction_set(avx512 64 -mavx512f -mfma)
 endif()
 
-if(SKBUILD)  # a plain CMake build never looks for Python
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # a plain CMake build never looks for Python
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp cpp/engine/*.cpp)
@@ -50,10 +56,17 @@ if(SKBUILD)  # a plain CMake build never looks for Python
   install(TARGETS _core DESTINATION .)
 endif()
 
-set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hqnn)
-write_basic_package_version_file(hqnnConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(TARGETS hqnn_core EXPORT hqnn)
-install(DIRECTORY cpp/include/ DESTINATION include)
-install(EXPORT hqnn NAMESPACE hqnn:: FILE hqnnTargets.cmake DESTINATION ${config_dir})
-install(FILES cpp/cmake/hqnnConfig.cmake ${PROJECT_BINARY_DIR}/hqnnConfigVersion.cmake
-  DESTINATION ${config_dir})
+if(HQNN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(cpp/tests)
+endif()
+
+if(HQNN_INSTALL)
+  set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hqnn)
+  write_basic_package_version_file(hqnnConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+  install(TARGETS hqnn_core EXPORT hqnn)
+  install(DIRECTORY cpp/include/ DESTINATION include)
+  install(EXPORT hqnn NAMESPACE hqnn:: FILE hqnnTargets.cmake DESTINATION ${config_dir})
+  install(FILES cpp/cmake/hqnnConfig.cmake ${PROJECT_BINARY_DIR}/hqnnConfigVersion.cmake
+    DESTINATION ${config_dir})
+endif()

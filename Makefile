@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+DEBIAN_PACKAGES := libbenchmark-dev libeigen3-dev libgtest-dev
+APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 
-.PHONY: demo test lint bench develop
+.PHONY: demo test test-cpp lint bench bench-cpp develop cpp-tools
 
 demo: .venv/installed
 	$(BIN)/python examples/breast_cancer.py
@@ -11,6 +13,10 @@ demo: .venv/installed
 test: .venv/installed
 	$(INSTALL) --group test
 	$(BIN)/python -m pytest
+
+# The C++ tests under the sanitizers, and a program built in each of the three ways to get the library.
+test-cpp: .venv/installed cpp-tools
+	PATH="$(CURDIR)/$(BIN):$$PATH" cpp/tests/run
 
 lint: .venv/installed
 	$(INSTALL) --group lint
@@ -22,6 +28,19 @@ lint: .venv/installed
 bench: .venv/installed
 	$(INSTALL) --group bench
 	$(BIN)/python -m bench
+
+bench-cpp: .venv/installed cpp-tools
+	$(BIN)/cmake -S bench/cpp -B build/bench -DCMAKE_BUILD_TYPE=Release \
+	  -Dhqnn_DIR="$$($(BIN)/python -m hqnn_forge --cmake-dir)"
+	$(BIN)/cmake --build build/bench
+	build/bench/hqnn_bench
+
+# On a system without apt, install the counterparts of DEBIAN_PACKAGES by hand.
+cpp-tools: | $(BIN)/pip
+	$(INSTALL) --group build
+	if command -v apt-get >/dev/null && ! dpkg -L $(DEBIAN_PACKAGES) >/dev/null 2>&1; then \
+	  $(APT) update && $(APT) install --no-install-recommends $(DEBIAN_PACKAGES); \
+	fi
 
 # An editable install: Python changes apply at once, C++ changes after another `make develop`.
 develop: | $(BIN)/pip

@@ -69,9 +69,9 @@ def decompose(
                 with qml.QueuingManager.stop_recording():
                     conditional = Conditional(op.meas_val, part)
                 yield conditional
-        elif keep(op) or isinstance(op, qml.GlobalPhase):  # it would decompose to nothing
-            yield op
-        elif (parts := _parts(op, any_weights and is_trainable(op))) is None:
+            continue
+        whole = keep(op) or isinstance(op, qml.GlobalPhase)  # which would decompose to nothing
+        if whole or (parts := _parts(op, any_weights and is_trainable(op))) is None:
             yield op
         else:
             yield from decompose(parts, keep, any_weights=any_weights)
