@@ -222,6 +222,14 @@ def test_diagnose_prints_and_saves_the_report(run, reference):
     assert "loading" in err
 
 
+def test_the_seed_fixes_freshly_drawn_weights(run):
+    save_table(["a", "b"])
+    Path("fresh.py").write_text(MODEL_FILE.replace(", init_seed=0", ""))
+    first, again = (run("diagnose fresh.py:build --data t.csv --label y")[1] for _ in range(2))
+    assert "Fisher information" in first
+    assert first == again
+
+
 def test_version_and_cmake_folder(run):
     assert run("--version")[:2] == (0, f"hqnn-forge {metadata.version('hqnn-forge')}\n")
     assert Path(run("--cmake-dir")[1].strip(), "hqnnConfig.cmake").is_file()

@@ -62,14 +62,18 @@ def selection(roles: Roles, as_double: str = "TRY_CAST(#{} AS DOUBLE)") -> str:
 
 def fetch(result: Connection, roles: Roles, stream: bool) -> Iterator[tuple[Block, Columns]]:
     """The blocks of a running query, each with all the columns that it was made from."""
+    share = 0.0
     for columns in _chunks(result, len(roles.features)) if stream else [result.fetchnumpy()]:
         features = np.stack([np.asarray(columns[f"x{i}"]) for i in roles.features], axis=1)
         columns = {name: np.asarray(values) for name, values in columns.items()}
-        share = max(result.query_progress(), 0) / 100
+        share = max(share, result.query_progress() / 100)  # negative once the query has ended
         yield Block(features, columns.get("label"), share), columns
 
 
 def _chunks(result: Connection, width: int) -> Iterator[Any]:
+    # Left to DuckDB, a Ctrl-C during this import would be reported as a missing module.
+    import pandas  # noqa: F401
+
     n_vectors = max(1, _CELLS_PER_BLOCK // (width * duckdb.__standard_vector_size__))
     while len(frame := result.fetch_df_chunk(n_vectors)):
         yield frame

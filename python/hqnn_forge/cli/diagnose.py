@@ -47,7 +47,7 @@ def diagnose(
         if data is not None:
             table = options.load_table(data, label, drop, decimal_comma)
             X, y = table.features, table.label_names()
-        with loaded_model(model) as module:
+        with loaded_model(model, seed) as module:
             from hqnn_forge.report import diagnose as run
 
             report = run(module, X, y, seed=seed, likelihood=likelihood)

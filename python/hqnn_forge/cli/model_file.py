@@ -2,6 +2,7 @@
 
 import importlib
 import operator
+import random
 import sys
 import traceback
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any
 
 
 @contextmanager
-def loaded_model(reference: str) -> Iterator[Any]:
+def loaded_model(reference: str, seed: int) -> Iterator[Any]:
     """The model. An error in the user's code, also within the block, becomes a `ValueError`."""
     source, _, name = reference.rpartition(":")
     if not source or not all(part.isidentifier() for part in name.split(".")):
@@ -21,6 +22,7 @@ def loaded_model(reference: str) -> Iterator[Any]:
     if is_file and not Path(source).is_file():
         raise FileNotFoundError(f"{source}: no such file")
 
+    _seed_globally(seed)
     with _as_script(source, Path(source).resolve().parent if is_file else Path.cwd()):
         try:
             module = _run_file(Path(source)) if is_file else importlib.import_module(source)
@@ -41,6 +43,16 @@ def loaded_model(reference: str) -> Iterator[Any]:
             if refused and _line_in(error, module.__file__) is None:
                 raise  # one of the package's own messages
             raise _blamed(error, source, module.__file__) from error
+
+
+def _seed_globally(seed: int) -> None:
+    """Makes a model with freshly drawn weights the same in every run."""
+    import numpy as np
+    import torch
+
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.manual_seed(seed)
 
 
 @contextmanager

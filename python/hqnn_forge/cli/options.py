@@ -24,7 +24,10 @@ DecimalComma = Annotated[
     bool, typer.Option("--decimal-comma", help="The file writes one and a half as 1,5.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON to standard output.")]
-Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of every random draw.")]
+Seed = Annotated[
+    int,
+    typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seed of every random draw."),
+]
 
 
 def load_table(
