@@ -16,6 +16,7 @@ from .interception import model_input, replaced_forward
 from .isolation import keeping_random_state, random_state_mark, recording_gradients
 from .layer import EngineLayer, as_rows
 from .lightning import LightningBatch
+from .program import Array, Job
 
 Rows = slice | NDArray[np.intp]
 
@@ -25,10 +26,7 @@ class Replay:
 
     def __init__(self, batch: LightningBatch, wrt: Sequence[str]) -> None:
         assert batch.readout is not None
-        self._program, self._columns = batch.lowered.program, batch.lowered.columns
-        self._tables = list(batch._tables)
-        self._initial = None if batch.initial is None else batch.initial.numpy(force=True)
-        self._n_rows = batch.request.n_rows
+        self._job = batch.job
         self._trained = [list(batch.request.arguments).index(name) for name in wrt]
         self._targets = batch.sweep_results(self._trained, 0, 1)["targets"]
         (used,) = batch.readout.coefficients[0].nonzero()
@@ -36,39 +34,39 @@ class Replay:
         self._coefficients = batch.readout.coefficients[0, used]
 
     def blocks(self, rows: Rows, n_weights: int) -> list[Rows]:
-        """`rows` in parts whose Jacobians take bounded memory."""
+        """`rows`, which are indices or all, in parts whose Jacobians take bounded memory."""
         if isinstance(rows, slice):
-            return list(row_blocks(self._n_rows, 8 * n_weights))
+            return list(row_blocks(self._job.n_rows, 8 * n_weights))
         return [rows[block] for block in row_blocks(len(rows), 8 * n_weights)]
 
-    def run(
-        self, weights: NDArray[np.float64], rows: Rows, differentiate: bool
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
-        """The outputs (n_rows,) at the flat `weights`, and their Jacobian (n_rows, n_weights)."""
+    def outputs(self, weights: Array) -> Array:
+        """The output for every row, at the flat `weights`."""
+        return self._run(self._job_at(weights, slice(0, self._job.n_rows)))
+
+    def jacobian(self, weights: Array, rows: Rows) -> tuple[Array, Array]:
+        """The outputs (n_rows,) for one of the `blocks`, and their Jacobian (n_rows, n_weights)."""
+        job = self._job_at(weights, rows)
+        jacobian = np.zeros((job.n_rows, 1, len(weights)))
+        seeds = self._coefficients[None]
+        return self._run(job, seeds=seeds, targets=self._targets, jacobian=jacobian), jacobian[:, 0]
+
+    def _job_at(self, weights: Array, rows: Rows) -> Job:
+        job = self._job
         n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        tables = [_take(table, rows) for table in self._tables]
-        start = 0
+        tables = [_take(table, rows) for table in job.tables]
         for table in self._trained:
-            stop = start + tables[table].size
-            tables[table], start = weights[None, start:stop], stop
-        values = np.empty((n_rows, len(self._words)))
-        jacobian = np.zeros((n_rows, 1, len(weights))) if differentiate else None
-        self._program.run(
-            n_rows,
-            n_rows,
-            tables,
-            self._columns,
-            None if self._initial is None else _take(self._initial, rows),
-            words=self._words,
-            values=values,
-            seeds=self._coefficients[None],
-            targets=self._targets,
-            jacobian=jacobian,
-        )
-        return values @ self._coefficients, None if jacobian is None else jacobian[:, 0]
+            size = tables[table].size
+            tables[table], weights = weights[None, :size], weights[size:]
+        initial = None if job.initial is None else _take(job.initial, rows)
+        return Job(job.program, n_rows, n_rows, tables, job.columns, initial)
+
+    def _run(self, job: Job, **derivatives: Any) -> Array:
+        values = np.empty((job.n_rows, len(self._words)))
+        job.run(words=self._words, values=values, **derivatives)
+        return values @ self._coefficients
 
 
-def _take(table: NDArray[Any], rows: Rows) -> NDArray[Any]:
+def _take(table: Array, rows: Rows) -> Array:
     return table if len(table) == 1 else table[rows]
 
 
@@ -90,8 +88,9 @@ def replay_of(circuit: Circuit, X: Any, parameters: Sequence[Tensor]) -> Replay 
             return None
         with torch.no_grad():
             batch = circuit.bind(inputs)
-    is_pauli = isinstance(batch, LightningBatch) and batch.readout is not None
-    return Replay(batch, wrt) if is_pauli else None  # type: ignore[arg-type]
+    if isinstance(batch, LightningBatch) and batch.readout is not None:
+        return Replay(batch, wrt)
+    return None
 
 
 def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:

@@ -57,14 +57,13 @@ class _Replayed:
         self._replay, self._loss, self._signs = replay, loss, signs
 
     def loss(self, weights: Vector) -> float:
-        outputs, _ = self._replay.run(weights, slice(0, len(self._signs)), differentiate=False)
-        return float(self._loss(self._signs * outputs)[0].mean())
+        losses, _ = self._loss(self._signs * self._replay.outputs(weights))
+        return float(losses.mean())
 
     def loss_and_gradient(self, weights: Vector, rows: Rows) -> tuple[float, Vector]:
         total, gradient, count = 0.0, 0 * weights, 0
         for block in self._replay.blocks(rows, len(weights)):
-            outputs, jacobian = self._replay.run(weights, block, differentiate=True)
-            assert jacobian is not None
+            outputs, jacobian = self._replay.jacobian(weights, block)
             signs = self._signs[block]
             losses, slopes = self._loss(signs * outputs)
             total += losses.sum()
