@@ -280,6 +280,8 @@ class TestArguments:
             pairwise_distances(F, y)
         with pytest.raises(MemoryError, match=r"72,000\.0 GB.*separation_measures"):
             linear_feature_kernel(F)
+        with pytest.raises(MemoryError, match="fewer rows or columns"):
+            effective_rank(np.broadcast_to(0.0, (10**6, 10**6)))
 
 
 class TestSubsample:

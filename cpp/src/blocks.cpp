@@ -38,11 +38,16 @@ void for_each_group(const Features& features, Visit visit) {
                               std::to_string(entry % cols));
 }
 
+/// An odd number of cache lines to a column spreads the columns over the cache's sets.
+size_t usual_capacity(size_t cols) {
+  if (cols <= 8) return 65 * 8;
+  return cols <= 4096 ? 33 * 8 : 9 * 8;  // work on one block cannot be interrupted
+}
+
 }  // namespace
 
-// An odd number of cache lines to a column spreads the columns over the cache's sets.
 Block::Block(size_t rows, size_t cols)
-    : capacity_(std::min<size_t>(rows, cols <= 8 ? 520 : 264)),
+    : capacity_(std::min<size_t>(rows, usual_capacity(cols))),
       values_(round_up(capacity_, kernels::kRowStep) * round_up(cols, kernels::kColumnStep)) {}
 
 void Block::read(const Features& features, size_t first, size_t last) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "svd.hpp"
 
@@ -113,13 +115,10 @@ std::vector<double> common_unit(const Summary& summary) {
 
 bool all_rows_equal(const Summary& summary) { return summary.bounds.low == summary.bounds.high; }
 
-}  // namespace
-
-double fisher_discriminant_ratio(const Summary& summary) {
-  if (all_rows_equal(summary)) return std::numeric_limits<double>::quiet_NaN();
-  Scatter scatter = weighted_scatter(summary, inverse_errors(summary));
+/// The sum of (v . between / s)^2 over the singular values s of `within` that exceed rounding
+/// error, and their vectors v; infinite if `between` has more than rounding error along the others.
+double ratio_from_svd(Scatter scatter) {
   const auto spreads = singular_values(scatter.within_view(), scatter.between);
-
   double ratio = 0, gap_without_spread = 0;
   for (size_t a = 0; a < scatter.size; ++a) {
     if (spreads[a] > 1) {
@@ -129,20 +128,58 @@ double fisher_discriminant_ratio(const Summary& summary) {
     }
   }
   // Rounding tilts a direction without spread towards the others, and so lends it up to `ratio`.
-  if (gap_without_spread > 1 + ratio) return std::numeric_limits<double>::infinity();
+  return gap_without_spread > 1 + ratio ? std::numeric_limits<double>::infinity() : ratio;
+}
+
+/// The same sum by substitution, where `within` is an upper triangle R whose singular values are
+/// all far above rounding error, but for those of constant columns. Else nothing.
+std::optional<double> ratio_from_triangle(const Scatter& scatter,
+                                          const std::vector<double>& weights) {
+  const auto triangle = scatter.within_view();
+  const size_t size = scatter.size;
+  const auto solve_transposed = [&](std::vector<double> x) {
+    for (size_t i = 0; i < size; ++i) {
+      const double solved = x[i] = weights[i] > 0 ? x[i] / triangle.row(i)[i] : 0;
+      for (size_t k = i + 1; k < size; ++k) x[k] -= solved * triangle.row(i)[k];
+    }
+    return x;
+  };
+  const auto solve = [&](std::vector<double> x) {
+    for (size_t i = size; i-- > 0;) {
+      const double* row = triangle.row(i);
+      const double rest = std::inner_product(row + i + 1, row + size, x.data() + i + 1, 0.0);
+      x[i] = weights[i] > 0 ? (x[i] - rest) / row[i] : 0;
+    }
+    return x;
+  };
+
+  // Four solves divide each component of a probe by s^4. A singular value below 1 would show unless
+  // the probe held less than 1e-16 of its direction.
+  std::vector<double> probe(size);
+  for (size_t k = 0; k < size; ++k) probe[k] = std::sin(square(k + 1.0));
+  probe = solve(solve_transposed(solve(solve_transposed(probe))));
+  if (!(squared_norm(probe) < 1e-32)) return std::nullopt;  // also after a division by 0
+  return squared_norm(solve_transposed(scatter.between));
+}
+
+}  // namespace
+
+double fisher_discriminant_ratio(const Summary& summary) {
+  if (all_rows_equal(summary)) return std::numeric_limits<double>::quiet_NaN();
+  const auto weights = inverse_errors(summary);
+  Scatter scatter = weighted_scatter(summary, weights);
+  const bool is_triangle = summary.within.rows == summary.cols();
+  const auto quick = is_triangle ? ratio_from_triangle(scatter, weights) : std::nullopt;
+  const double ratio = quick ? *quick : ratio_from_svd(std::move(scatter));
   return ratio * (summary.rows() - 2) / gap_weight(summary);
 }
 
 CovarianceMeasures covariance_measures(const Summary& summary) {
   if (all_rows_equal(summary)) return {1, 0};
-  const Scatter scatter = weighted_scatter(summary, common_unit(summary));
-  const size_t size = scatter.size;
-  Factor total{size};
-  total.append(scatter.within_view());
-  total.append(MatrixView<const double>{scatter.between.data(), 1, size});
-
-  auto variances = singular_values({total.values.data(), total.stride(), total.stride()});
-  for (double& value : variances) value *= value;
+  Scatter scatter = weighted_scatter(summary, common_unit(summary));
+  std::vector<double>& total = scatter.within;
+  total.insert(total.end(), scatter.between.begin(), scatter.between.end());
+  const auto variances = squared_singular_values({total.data(), scatter.size + 1, scatter.size});
   const double trace = std::accumulate(variances.begin(), variances.end(), 0.0);
   double entropy = 0;
   for (const double variance : variances) {

@@ -133,7 +133,7 @@ Summary summarise(const Features& features, Labels labels, size_t first_row) {
   const size_t rows = features.rows(), cols = features.cols();
   // A merge costs as much as `cols` rows do. The split follows the shape, never the thread count.
   const size_t wanted_rows = std::max(std::clamp<size_t>(rows / 32, 1024, 1 << 16), 16 * cols);
-  const size_t n_tasks = rows < 4 * cols ? 1 : round_up(ceil_div(rows, wanted_rows), 2);
+  const size_t n_tasks = rows < 2 * cols ? 1 : round_up(ceil_div(rows, wanted_rows), 2);
 
   Summary total(cols);
   std::mutex merging;

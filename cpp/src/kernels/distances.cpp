@@ -1,5 +1,9 @@
 #include "distances.hpp"
 
+#if HQNN_VECTOR_BYTES == 64
+#include <immintrin.h>
+#endif
+
 #include "vector.hpp"
 
 namespace hqnn::kernels {
@@ -16,7 +20,22 @@ inline Vector square_root(Vector value) {
   return root;
 }
 
-/// Calls `take(row, vector, distances)` for `Rows` rows from `first` on and each vector of a panel.
+/// Within one unit in the last place. AVX-512 multiplies its way there in half the divider's time.
+inline Vector quick_square_root(Vector value) {
+#if HQNN_VECTOR_BYTES == 64
+  const __mmask8 positive = _mm512_cmp_pd_mask(value, Vector{}, _CMP_GT_OQ);
+  const Vector inverse = _mm512_maskz_rsqrt14_pd(positive, value);  // each step doubles its 14 bits
+  Vector root = value * inverse, half_inverse = 0.5 * inverse;
+  const Vector error = 0.5 - root * half_inverse;
+  root += root * error;
+  half_inverse += half_inverse * error;
+  return root + (value - root * root) * half_inverse;
+#else
+  return square_root(value);
+#endif
+}
+
+/// Calls `take(row, vector, squares)` for `Rows` rows from `first` on and each vector of a panel.
 template <size_t Rows, class Take>
 inline void measure_rows(const DistanceTile& tile, const double* panel, size_t first, Take take) {
   const size_t cols = tile.cols;
@@ -33,7 +52,7 @@ inline void measure_rows(const DistanceTile& tile, const double* panel, size_t f
 #pragma GCC unroll 8
   for (size_t i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
-    for (size_t j = 0; j < kTileVectors; ++j) take(first + i, j, square_root(squares[i][j]));
+    for (size_t j = 0; j < kTileVectors; ++j) take(first + i, j, squares[i][j]);
   }
 }
 
@@ -51,7 +70,10 @@ inline void measure_panel(const DistanceTile& tile, size_t index, Take take) {
 void add_sums(const DistanceTile& tile, double weight, double* sums) {
   for (size_t panel = 0; panel < tile.n_panels; ++panel) {
     Vector totals[kTileVectors] = {};
-    measure_panel(tile, panel, [&](size_t, size_t j, Vector distances) { totals[j] += distances; });
+    measure_panel(tile, panel, [&](size_t, size_t j, Vector squares) {
+      // One root in four keeps the divider busy beside the multipliers.
+      totals[j] += j == 0 ? square_root(squares) : quick_square_root(squares);
+    });
     for (size_t j = 0; j < kTileVectors; ++j, sums += kLanes) {
       store(sums, load(sums) + weight * totals[j]);
     }
@@ -61,8 +83,8 @@ void add_sums(const DistanceTile& tile, double weight, double* sums) {
 void write(const DistanceTile& tile, double weight, double* matrix) {
   const size_t width = tile.n_panels * kPanelWidth;
   for (size_t panel = 0; panel < tile.n_panels; ++panel) {
-    measure_panel(tile, panel, [=](size_t row, size_t j, Vector distances) {
-      store(matrix + row * width + panel * kPanelWidth + j * kLanes, weight * distances);
+    measure_panel(tile, panel, [=](size_t row, size_t j, Vector squares) {
+      store(matrix + row * width + panel * kPanelWidth + j * kLanes, weight * square_root(squares));
     });
   }
 }

@@ -7,8 +7,6 @@ namespace {
 
 /// Trailing columns that are reflected together: as many as keep their sums in registers.
 constexpr size_t kTileColumns = kLanes == 8 ? 4 : 2;
-/// A column with a smaller squared norm is far below rounding error, and might underflow.
-constexpr double kNegligible = 1e-200;
 
 bool widen(const double* values, size_t count, double& low, double& high) {
   Vector lows = Vector{} + low, highs = Vector{} + high;
@@ -107,14 +105,17 @@ struct Reflection {
 };
 
 /// Clears a panel of the block's columns into the triangle, whose diagonal it meets at `corner`.
-inline void reflect_panel(double* corner, size_t cols, double* panel, size_t height,
+/// Tells whether there was anything to clear.
+inline bool reflect_panel(double* corner, size_t cols, double* panel, size_t height,
                           Reflection (&reflections)[kColumnStep]) {
+  bool any = false;
   for (size_t i = 0; i < kColumnStep; ++i) {
     Reflection& reflection = reflections[i] = {};
     double *tops = corner + i * cols, *tail = panel + i * height;
     multiply(tail, panel, height, reflection.overlaps);
     const double* products = reflection.overlaps[0];
-    if (products[i] < kNegligible) continue;
+    if (products[i] < kNegligibleSquares) continue;
+    any = true;
 
     const double norm = __builtin_sqrt(tops[i] * tops[i] + products[i]);
     const double diagonal = tops[i] > 0 ? -norm : norm;
@@ -126,13 +127,14 @@ inline void reflect_panel(double* corner, size_t cols, double* panel, size_t hei
       subtract(tail, panel + j * height, height, weight);
     }
   }
+  return any;
 }
 
 void fold(double* triangle, size_t cols, double* block, size_t height) {
   for (size_t first = 0; first < cols; first += kColumnStep) {
     double *tops = triangle + first * cols, *panel = block + first * height;
     Reflection reflections[kColumnStep];
-    reflect_panel(tops + first, cols, panel, height, reflections);
+    if (!reflect_panel(tops + first, cols, panel, height, reflections)) continue;
 
     // The panel's reflections reach the other columns together, in one read and one write.
     for (size_t column = first + kColumnStep; column < cols; column += kTileColumns) {

@@ -8,6 +8,10 @@ namespace hqnn::kernels {
 constexpr std::size_t kRowStep = 8;
 constexpr std::size_t kColumnStep = 4;
 
+/// A vector with a smaller squared norm is not reflected: it is far below rounding error, and
+/// might underflow.
+constexpr double kNegligibleSquares = 1e-200;
+
 /// What one column of a block tells about one class. All but `origin` are in scaled units.
 struct ClassColumn {
   double origin;   ///< a value of the class, which is taken off first so that equal values give 0

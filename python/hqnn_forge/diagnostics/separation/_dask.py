@@ -1,11 +1,13 @@
 """A Dask array of features. The core runs on its chunks, and only small results come back."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
-import dask
 import numpy as np
+from dask.base import compute
+from dask.callbacks import Callback
 from dask.delayed import delayed
 from numpy.typing import NDArray
 
@@ -16,6 +18,8 @@ from ._pairs import PairBatch, PairSampler
 
 _CHUNKS_PER_STEP = 16
 """A step of the sum over all pairs holds twice this many chunks, and has its square in tasks."""
+_MOST_TILE_OPERATIONS = 2e10
+"""A running task cannot be stopped, so chunks are cut until a pair takes under a second."""
 _BATCHES_PER_STEP = 32
 """Batches of sampled pairs that share one pass over the chunks."""
 _LEAST_CHUNK_VALUES = 2**15
@@ -36,20 +40,22 @@ class DaskFeatures:
         edges = pairwise(np.cumsum([0, *self._array.chunks[0]]).tolist())
         blocks = self._array.to_delayed().ravel()
         self._chunks = [
-            (slice(first, last), delayed(_groups)(block))
+            (slice(first, last), delayed(_as_floats)(block))
             for (first, last), block in zip(edges, blocks, strict=True)
             if first < last
         ]
 
     def check_finite(self) -> None:
-        _compute([delayed(_core.check_finite)(chunk, span.start) for span, chunk in self._chunks])
+        _compute([delayed(_core.check_finite)([chunk], span.start) for span, chunk in self._chunks])
 
     def take(self, rows: NDArray[np.intp]) -> "DaskFeatures":
         return DaskFeatures(self._array[rows], 0)
 
     def summary(self, positive: NDArray[np.bool_] | None) -> "_core.Summary":
         parts = [
-            delayed(_summarise)(chunk, None if positive is None else _ship(positive[span]), span)
+            delayed(_core.summarise)(
+                [chunk], None if positive is None else _ship(positive[span]), span.start
+            )
             for span, chunk in self._chunks
         ]
         while len(parts) > 1:  # a fixed tree, so that the result does not depend on the schedule
@@ -62,23 +68,27 @@ class DaskFeatures:
     def distance_sums(
         self, positive: NDArray[np.bool_], scales: list[float]
     ) -> tuple[float, float]:
-        labelled = [(chunk, _ship(positive[span])) for span, chunk in self._chunks]
+        height = math.ceil(math.sqrt(_MOST_TILE_OPERATIONS / (self.shape[1] + 12)))
+        parts = [
+            ([chunk[first : first + height]], _ship(positive[span][first : first + height]))
+            for span, chunk in self._chunks
+            for first in range(0, span.stop - span.start, height)
+        ]
         shared_scales = delayed(np.array(scales))
 
         def tile(i: int, j: int) -> Any:
             if i == j:
-                return delayed(_sum_inside)(*labelled[i], shared_scales)
-            return delayed(_sum_across)(*labelled[i], *labelled[j], shared_scales)
+                return delayed(_core.distance_sums)(*parts[i], shared_scales)
+            return delayed(_core.cross_distance_sums)(*parts[i], *parts[j], shared_scales)
 
-        count = len(labelled)
-        bands = _pieces(range(count), _CHUNKS_PER_STEP)
-        total, n_done = np.zeros(2), 0
+        bands = _pieces(range(len(parts)), _CHUNKS_PER_STEP)
+        total, n_done, n_tiles = np.zeros(2), 0, math.comb(len(parts) + 1, 2)
         with _progress.task("Pairwise distances") as update:
             for ours, theirs in combinations_with_replacement(bands, 2):
                 tiles = [tile(i, j) for i in ours for j in theirs if i <= j]
-                total += np.sum(_compute(tiles), axis=0)
+                sums = _compute(tiles, lambda count, done=n_done: update((done + count) / n_tiles))
+                total += np.sum(sums, axis=0)
                 n_done += len(tiles)
-                update(2 * n_done / (count * (count + 1)))
         return float(total[0]), float(total[1])
 
     def sample_moments(
@@ -100,8 +110,18 @@ def _pieces(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def _compute(tasks: list[Any]) -> tuple[Any, ...]:
-    results: tuple[Any, ...] = dask.compute(*tasks)  # type: ignore[attr-defined]
+def _compute(tasks: list[Any], report: Callable[..., None] = lambda _: None) -> tuple[Any, ...]:
+    """The results. `report` gets the number finished: after each, or on a cluster after all."""
+    pending = {task.key for task in tasks}
+
+    def finished(key: object, *_: object) -> None:
+        pending.discard(key)
+        report(len(tasks) - len(pending))
+
+    # Passed to this call alone: as a context, it would also see other threads' tasks.
+    callbacks = [*Callback.active, (None, None, None, finished, None)]
+    results: tuple[Any, ...] = compute(*tasks, callbacks=callbacks)
+    report(len(tasks))
     return results
 
 
@@ -110,20 +130,8 @@ def _ship(positive: NDArray[np.bool_]) -> Any:
     return delayed(np.unpackbits)(np.packbits(positive), count=len(positive)).view(np.bool_)
 
 
-def _groups(block: Any) -> list[NDArray[Any]]:
-    return LocalFeatures.of(block, 0).groups
-
-
-def _summarise(groups: Any, positive: Any, span: slice) -> "_core.Summary":
-    return _core.summarise(groups, positive, span.start)
-
-
-def _sum_inside(*arguments: Any) -> tuple[float, float]:
-    return _core.distance_sums(*arguments)
-
-
-def _sum_across(*arguments: Any) -> tuple[float, float]:
-    return _core.cross_distance_sums(*arguments)
+def _as_floats(block: Any) -> NDArray[Any]:
+    return LocalFeatures.of(block, 0).groups[0]
 
 
 def _plan(sampler: PairSampler, batch: PairBatch) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -132,9 +140,9 @@ def _plan(sampler: PairSampler, batch: PairBatch) -> tuple[NDArray[np.intp], NDA
     return rows, positions.reshape(2, -1)
 
 
-def _pick(groups: Any, span: slice, plan: Any) -> NDArray[Any]:
+def _pick(chunk: Any, span: slice, plan: Any) -> NDArray[Any]:
     first, last = np.searchsorted(plan[0], [span.start, span.stop])
-    return np.asarray(groups[0][plan[0][first:last] - span.start])
+    return np.asarray(chunk[plan[0][first:last] - span.start])
 
 
 def _moments(batch: PairBatch, plan: Any, picks: Any, scales: Any) -> NDArray[np.float64]:

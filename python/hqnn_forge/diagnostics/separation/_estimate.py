@@ -22,7 +22,7 @@ _FIRST_PAIRS = 4096
 """Pairs of each kind that are sampled before any error is judged."""
 _MOST_GROWTH = 4096
 """How many times over one round may multiply a sample."""
-_SAMPLING_COST = 64
+_SAMPLING_COST = 100
 """About how many pairs the exact kernel sums in the time that one sampled pair takes."""
 _MOST_DOUBT = 0.2
 """The relative uncertainty of a variance above which its standard error is not trusted."""
@@ -90,34 +90,37 @@ class _Stratum:
         return mean, seen + unseen, unseen + math.sqrt(max(u4 - u2**2, 0) / n)
 
 
-class _Mean:
-    """What the samples so far say of the mean distance over some strata."""
+@dataclass(frozen=True)
+class _Sum:
+    """A sum of distances over some strata, in the core's scaled unit."""
 
-    def __init__(self, strata: list[_Stratum], rtol: float) -> None:
-        self.total = self.relative_error = 0.0
-        """The estimated sum of all distances, and its relative standard error."""
-        self.wanted: dict[_Stratum, float] = {}
-        """The sample sizes to go on to; none once the mean has converged."""
-        if not strata:  # every distance is 0
-            return
-        sizes = np.array([stratum.size for stratum in strata])
-        means, variances, doubts = np.array([stratum.statistics() for stratum in strata]).T
-        weights = np.array([stratum.n_pairs * stratum.rms for stratum in strata])
-        self.total = float(np.sum(weights * means))
-        # A sample of only zeros is judged against the greatest value that the mean can have.
-        weights /= max(self.total, _ROUNDING * weights.sum())
-        variance = np.sum(weights**2 * variances / sizes)
-        self.relative_error = math.sqrt(variance)
+    value: float = 0.0
+    error: float = 0.0
+    wanted: dict[_Stratum, float] = field(default_factory=dict)
+    """The sample sizes to go on to; none once the sum has converged."""
 
-        wanted = np.zeros(len(strata))
-        if self.relative_error > rtol:
-            deviations = weights * np.sqrt(variances)
-            wanted = 1.1 * deviations * deviations.sum() / max(rtol, _ROUNDING) ** 2  # Neyman
-        is_trusted = np.sum(weights**2 * doubts / sizes) <= _MOST_DOUBT * variance + _ROUNDING**2
-        if not is_trusted:
-            wanted = np.maximum(wanted, 2 * sizes)
-        if self.relative_error > rtol or not is_trusted:
-            self.wanted = dict(zip(strata, wanted.tolist(), strict=True))
+
+def _judge(strata: list[_Stratum], rtol: float) -> _Sum:
+    """What the samples so far say of the strata's sum, and how many more pairs it needs."""
+    if not strata:
+        return _Sum()
+    sizes = np.array([stratum.size for stratum in strata])
+    means, variances, doubts = np.array([stratum.statistics() for stratum in strata]).T
+    weights = np.array([stratum.n_pairs * stratum.rms for stratum in strata])
+    unit = float(weights.sum())  # scaled sums are too large to square
+    weights /= unit
+    value = float(np.sum(weights * means))
+    variance = float(np.sum(weights**2 * variances / sizes))
+    allowed = max(min(rtol, 1) * value, _ROUNDING) ** 2
+    is_trusted = np.sum(weights**2 * doubts / sizes) <= _MOST_DOUBT * variance + _ROUNDING**2
+
+    wanted = {}
+    if variance > allowed or not is_trusted:
+        deviations = weights * np.sqrt(variances)
+        needed = 1.1 * deviations * deviations.sum() / allowed  # Neyman's allocation, and a margin
+        needed = needed if is_trusted else np.maximum(needed, 2 * sizes)
+        wanted = dict(zip(strata, needed.tolist(), strict=True))
+    return _Sum(unit * value, unit * math.sqrt(variance), wanted)
 
 
 def estimate_separation(
@@ -135,7 +138,7 @@ def estimate_separation(
     rtol : float
         The relative standard error to reach for each mean distance.
     max_pairs : int
-        The most distances to compute, sampled or not; at least 6.
+        The most distances that the means may rest on, sampled or not; at least 6.
     seed : int
         Decides the pairs, which are the same for every layout and chunking of `F`.
 
@@ -170,14 +173,14 @@ def estimate_separation(
     all_pairs = math.comb(n_rows, 2)
     within_strata, between_strata = _strata(summary)
     wanted: dict[_Stratum, float] = dict.fromkeys(within_strata + between_strata, _FIRST_PAIRS)
-    within = between = _Mean([], rtol)
+    within = between = _Sum()
     sampler = PairSampler(positive)
     n_sampled = 0
     while wanted:
         n_missing = sum(max(size - stratum.size, 0) for stratum, size in wanted.items())
         if all_pairs <= min(max_pairs, _SAMPLING_COST * n_missing):
-            sums = features.distance_sums(positive, scales)
-            return _estimate(summary, sums, (0, 0), converged=True, n_pairs=all_pairs)
+            within, between = map(_Sum, features.distance_sums(positive, scales))
+            return _estimate(summary, within, between, all_pairs)
         counts = _next_round(wanted, max_pairs - n_sampled)
         if not counts:
             break
@@ -189,12 +192,9 @@ def estimate_separation(
                 stratum.sums += sums
                 update(done / len(work))
         n_sampled += sum(counts.values())
-        within, between = _Mean(within_strata, rtol), _Mean(between_strata, rtol)
+        within, between = _judge(within_strata, rtol), _judge(between_strata, rtol)
         wanted = within.wanted | between.wanted
-
-    errors = (within.relative_error, between.relative_error)
-    totals = (within.total, between.total)
-    return _estimate(summary, totals, errors, converged=not wanted, n_pairs=n_sampled)
+    return _estimate(summary, within, between, n_sampled)
 
 
 def _strata(summary: "_core.Summary") -> tuple[list[_Stratum], list[_Stratum]]:
@@ -218,18 +218,19 @@ def _next_round(wanted: dict[_Stratum, float], budget: int) -> dict[_Stratum, in
 
 
 def _estimate(
-    summary: "_core.Summary",
-    sums: tuple[float, float],
-    relative_errors: tuple[float, float],
-    *,
-    converged: bool,
-    n_pairs: int,
+    summary: "_core.Summary", within: _Sum, between: _Sum, n_pairs: int
 ) -> SeparationEstimate:
-    measures = SeparationMeasures(*summary.measures(*sums))
-    names = ("mean_within_distance", "mean_between_distance", "distance_ratio")
-    errors = (*relative_errors, math.hypot(*relative_errors))  # the two samples are independent
+    measures = SeparationMeasures(*summary.measures(within.value, between.value))
+    n0, n1 = summary.counts
+    factor = summary.distance_factor()
+    with np.errstate(all="ignore"):  # a sample may hold only zeros
+        relative = math.hypot(*(np.divide(s.error, s.value) for s in (within, between) if s.error))
     standard_errors = {
-        name: error * getattr(measures, name) if error else 0.0
-        for name, error in zip(names, errors, strict=True)
+        "mean_within_distance": within.error / (math.comb(n0, 2) + math.comb(n1, 2)) / factor,
+        "mean_between_distance": between.error / (n0 * n1) / factor,
+        "distance_ratio": relative * measures.distance_ratio
+        if within.value or within.error
+        else 0.0,
     }
+    converged = not (within.wanted or between.wanted)
     return SeparationEstimate(measures, standard_errors, converged, n_pairs)

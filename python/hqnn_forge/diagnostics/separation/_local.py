@@ -12,6 +12,9 @@ from hqnn_forge._checks import check_fits_in_memory, to_numpy
 
 from ._pairs import PairBatch, PairSampler
 
+_FACTOR_COPIES = 4
+"""About how many matrices of min(M, d) × d numbers the core holds at once."""
+
 
 class LocalFeatures:
     """Groups of float32 or float64 columns, in any memory layout, that stand side by side."""
@@ -36,6 +39,12 @@ class LocalFeatures:
         return LocalFeatures([group[rows] for group in self.groups])
 
     def summary(self, positive: NDArray[np.bool_] | None) -> "_core.Summary":
+        n_rows, n_features = self.shape
+        check_fits_in_memory(
+            f"the covariance factors of F, of shape {self.shape},",
+            _FACTOR_COPIES * 8 * min(n_rows, n_features) * n_features,
+            "measure fewer rows or columns",
+        )
         with _progress.task("Class statistics") as update:
             return _core.summarise(self.groups, positive, progress=update)
 
@@ -79,7 +88,7 @@ def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
 
 def _as_array(F: Any) -> NDArray[Any]:
     if np.ma.is_masked(F):
-        raise ValueError(f"F must have no missing values, got {np.ma.count_masked(F)} masked ones")
+        raise ValueError(f"F must have no missing values, got {F.mask.sum()} masked ones")
     try:
         return to_numpy(F)
     except ValueError as error:
