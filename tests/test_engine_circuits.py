@@ -221,8 +221,14 @@ def test_shapes_and_dtypes_are_those_of_torch_layer(measure, shape):
     assert_close(layer(X), original(X))
 
 
-def test_an_empty_batch_gives_no_rows():
-    assert layer_of(plain)(torch.empty(0, 2)).shape == (0, 2)
+def amplitudes(inputs, weights):
+    qml.AmplitudeEmbedding(inputs, [0])
+    return [qml.expval(qml.Z(0)), qml.expval(qml.X(0))]
+
+
+@pytest.mark.parametrize("circuit", [plain, amplitudes])
+def test_an_empty_batch_gives_no_rows(circuit):
+    assert layer_of(circuit)(torch.empty(0, 2)).shape == (0, 2)
 
 
 def test_a_change_to_the_circuit_shows_at_once():
@@ -352,12 +358,8 @@ def test_a_wire_outside_the_device_is_an_error():
 
 
 def test_a_state_that_is_not_normalised_is_an_error():
-    def circuit(inputs, weights):
-        qml.AmplitudeEmbedding(inputs, [0])
-        return qml.expval(qml.Z(0))
-
     with pytest.raises(ValueError, match="norm 1"):
-        layer_of(circuit)(uniform(3, 2))
+        layer_of(amplitudes)(uniform(3, 2))
 
 
 def test_too_many_qubits_are_refused_at_once():

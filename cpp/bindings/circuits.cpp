@@ -1,8 +1,10 @@
 #include <pybind11/complex.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <optional>
 #include <tuple>
+#include <utility>
 
 #include "arrays.hpp"
 #include "engine/run.hpp"
@@ -90,7 +92,7 @@ void run(const engine::Program& program, size_t n_rows, size_t period,
          const Optional<Complex>& initial, const Pairs& words, Optional<Complex> states,
          Optional<double> values, const Optional<double>& seeds, const Optional<Complex>& bras,
          const std::vector<std::ptrdiff_t>& targets, Optional<double> jacobian,
-         Optional<Complex> initial_bras) {
+         Optional<Complex> initial_bras, Optional<Complex> tangents) {
   const size_t length = size_t{1} << program.n_qubits;
   require(columns.size() == program.n_slots && period > 0, "angles");
   engine::Job job;
@@ -105,13 +107,16 @@ void run(const engine::Program& program, size_t n_rows, size_t period,
   job.initial = input(initial, n_rows, length);
   job.states = output(states, n_rows, length);
   job.values = output(values, n_rows, words.size());
-  if (jacobian) {
-    job.n_seeds = extent(*jacobian, 1);
-    job.n_targets = extent(*jacobian, 2);
-    const auto fits = [&](std::ptrdiff_t target) { return target < jacobian->shape(2); };
+  if (jacobian || tangents) {
+    job.n_targets = jacobian ? extent(*jacobian, 2) : extent(*tangents, 1);
+    const auto fits = [&](std::ptrdiff_t target) { return std::cmp_less(target, job.n_targets); };
     require(targets.size() == program.n_slots && std::ranges::all_of(targets, fits), "targets");
-    require(seeds.has_value() != bras.has_value(), "either seeds or bras");
     job.targets = targets;
+    job.tangents = output(tangents, n_rows, job.n_targets * length);
+  }
+  if (jacobian) {
+    require(seeds.has_value() != bras.has_value() && !tangents, "either seeds or bras");
+    job.n_seeds = extent(*jacobian, 1);
     job.seeds = input(seeds, n_rows, job.n_seeds * words.size());
     job.bras = input(bras, n_rows, job.n_seeds * length);
     job.jacobian = output(jacobian, n_rows, job.n_seeds * job.n_targets);
@@ -129,7 +134,7 @@ const Area area([](py::module_& m) {
            "words"_a = Pairs(), "states"_a.noconvert() = py::none(),
            "values"_a.noconvert() = py::none(), "seeds"_a = py::none(), "bras"_a = py::none(),
            "targets"_a = py::tuple(), "jacobian"_a.noconvert() = py::none(),
-           "initial_bras"_a.noconvert() = py::none());
+           "initial_bras"_a.noconvert() = py::none(), "tangents"_a.noconvert() = py::none());
 });
 
 }  // namespace

@@ -39,7 +39,7 @@ size_t choose_row_qubits(const Program& program, const Job& job) {
     turns ? n_turns += static_cast<double>(gate.terms.size()) : ++n_direct;
   }
   const size_t lowest = kMinStackQubits - std::min(kMinStackQubits, program.n_qubits);
-  const size_t most = job.n_seeds > 2 ? kMaxStackQubitsOfMany : kMaxStackQubits;
+  const size_t most = job.n_seeds > 2 || job.tangents ? kMaxStackQubitsOfMany : kMaxStackQubits;
   size_t best = lowest;
   double least = std::numeric_limits<double>::infinity();
   for (size_t k = lowest; program.n_qubits + k <= most; ++k) {
@@ -69,7 +69,8 @@ class Runner {
         cos_sin_(program.terms.size()),
         weights_(n_weights_),
         overlaps_(size_t{1} << row_qubits_) {
-    const size_t n_bras = std::min(job.n_seeds, std::max<size_t>(kMaxBraAmplitudes / length_, 1));
+    const size_t n_wanted = job.tangents ? job.n_targets : job.n_seeds;
+    const size_t n_bras = std::min(n_wanted, std::max<size_t>(kMaxBraAmplitudes / length_, 1));
     while (bras_.size() < n_bras) bras_.emplace_back(program, row_qubits_, scratch_);
     for (size_t stage = 0; job.n_seeds != 0 && stage < program.stages.size(); ++stage) {
       const auto wanted = [&](const Gate& gate) {
@@ -95,6 +96,9 @@ class Runner {
       for (size_t seed = 0; seed < job_.n_seeds; seed += bras_.size()) {
         if (seed != 0) forward();
         backward(seed, std::min(bras_.size(), job_.n_seeds - seed));
+      }
+      for (size_t target = 0; job_.tangents && target < job_.n_targets; target += bras_.size()) {
+        carry_tangents(target, std::min(bras_.size(), job_.n_targets - target));
       }
     }
   }
@@ -147,10 +151,39 @@ class Runner {
     }
   }
 
-  void forward() {
+  void load_initial() {
     job_.initial ? state_.load(job_.initial[first_], job_.initial.stride, count_)
                  : state_.load_ground_state();
+  }
+
+  void forward() {
+    load_initial();
     for (const Gate& gate : program_.gates) apply(gate, state_, false);
+  }
+
+  /// Forward-mode derivatives: a gate adds i * generator * state to the tangent of its angle.
+  void carry_tangents(size_t first_target, size_t n_tangents) {
+    load_initial();
+    for (size_t t = 0; t < n_tangents; ++t) bras_[t].clear();
+    std::vector<char> started(n_tangents);
+    for (const Gate& gate : program_.stages | std::views::join | std::views::reverse) {
+      apply(gate, state_, false);
+      for (size_t t = 0; t < n_tangents; ++t) {
+        if (started[t]) apply(gate, bras_[t], false);
+      }
+      for (const size_t index : gate.terms) {
+        const Term& term = program_.terms[index];
+        const size_t t = static_cast<size_t>(job_.targets[term.slot]) - first_target;
+        if (t >= n_tangents) continue;  // also an unwanted or earlier target, which wraps around
+        spread(-1, [&](size_t) { return term.coefficient; });
+        bras_[t].add(term.word, state_, weights_.data(), true);
+        started[t] = 1;
+      }
+    }
+    for (size_t t = 0; t < n_tangents; ++t) {
+      Complex* start = job_.tangents[first_] + (first_target + t) * length_;
+      bras_[t].store(start, job_.tangents.stride, count_);
+    }
   }
 
   void load_bra(Stack& bra, size_t seed) {
@@ -160,7 +193,7 @@ class Runner {
       const size_t column = seed * job_.words.size() + w;
       if (job_.seeds.stride == 0 && job_.seeds.data[column] == 0) continue;
       spread(1, [&](size_t row) { return 2 * job_.seeds[row][column]; });  // d<P> = 2 Re <P s|ds>
-      bra.add(job_.words[w], state_, weights_.data());
+      bra.add(job_.words[w], state_, weights_.data(), false);
     }
   }
 
@@ -205,7 +238,7 @@ class Runner {
   size_t n_stages_ = 0;  // those after the last wanted derivative are skipped
   Buffer scratch_;
   Stack state_;
-  std::deque<Stack> bras_;
+  std::deque<Stack> bras_;  // or tangents
 
   // The rows in the stack.
   size_t first_ = 0, count_ = 0;

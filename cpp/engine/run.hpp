@@ -33,6 +33,7 @@ struct Job {
   std::vector<std::ptrdiff_t> targets;  ///< the column that each slot's derivative adds to, or -1
   std::size_t n_targets = 0;
   Rows<double> jacobian;       ///< n_seeds x n_targets
+  Rows<Complex> tangents;      ///< the state's own derivatives, n_targets states; needs no seeds
   Rows<Complex> initial_bras;  ///< the bras carried back to the initial state
 };
 

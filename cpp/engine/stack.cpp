@@ -104,10 +104,11 @@ void Stack::turn(Word word, const double* cos, const double* sin, bool undo) {
                  true);
 }
 
-void Stack::add(Word word, Stack& source, const double* weights) {
+void Stack::add(Word word, Stack& source, const double* weights, bool imaginary) {
   const std::vector<double> ones(weight_count(row_qubits_), 1);
   source.word_into_scratch(word);
-  kernel().blend(edit(), source.scratch_.data, size_, ones.data(), weights, 1, ones.size(), false);
+  kernel().blend(edit(), source.scratch_.data, size_, ones.data(), weights, 1, ones.size(),
+                 imaginary);
 }
 
 // (word ket)[i] = (-i)^(number of Ys) (-1)^popcount(i & z) ket[i ^ x]. An odd power of i exchanges

@@ -42,8 +42,9 @@ class Stack {
   /// Applies exp(i t word), with a t for each row, as cos t + i sin t * word: Lightning applies the
   /// word, and the two results are blended. Row r has the cosines and sines of (-t, t) at 2r.
   void turn(Word word, const double* cos, const double* sin, bool undo);
-  /// Adds weight * word |source>, with a real weight for each row.
-  void add(Word word, Stack& source, const double* weights);
+  /// Adds w * word |source>, with a w for each row: real, given as (w, w), or imaginary, as (-w,
+  /// w).
+  void add(Word word, Stack& source, const double* weights, bool imaginary);
   /// Re <this| i^quarter_turns word |ket> for each row.
   void overlap(Word word, int quarter_turns, Stack& ket, double* values);
 

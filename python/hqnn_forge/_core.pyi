@@ -39,6 +39,7 @@ class Program:
         targets: Sequence[int] = ...,
         jacobian: NDArray[np.float64] | None = None,
         initial_bras: NDArray[np.complex128] | None = None,
+        tangents: NDArray[np.complex128] | None = None,
     ) -> None: ...
 
 # Entanglement

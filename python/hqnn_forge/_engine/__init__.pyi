@@ -13,3 +13,5 @@ from .layer import as_layer as as_layer
 from .layer import run_qnode as run_qnode
 from .network import Network as Network
 from .program import workers as workers
+from .tracing import UnsupportedError as UnsupportedError
+from .tracing import decompose as decompose

@@ -69,6 +69,25 @@ class Request:
         leaves = [self.arguments[name] for name in self.wrt]
         return flat_gradients(results, cotangents, leaves, self.n_rows)
 
+    def derivatives(self, result: Tensor) -> Tensor:
+        """Of a result with many entries for each row, as (n_rows, entries, *result.shape[1:])."""
+        leaves = [self.arguments[name] for name in self.wrt]
+        n_entries = sum(leaf[0].numel() for leaf in leaves)
+        derivatives = result.new_zeros(self.n_rows, n_entries, *result.shape[1:])
+        if not result.requires_grad:
+            return derivatives
+        # A backward pass is linear in its cotangent, and its derivative by that is a forward one.
+        cotangent = torch.zeros_like(result, requires_grad=True)
+        slopes = torch.autograd.grad(
+            result, leaves, cotangent, create_graph=True, materialize_grads=True
+        )
+        sums = torch.cat([slope.reshape(self.n_rows, -1).sum(dim=0) for slope in slopes])
+        for entry, total in enumerate(sums):
+            derivatives[:, entry] = torch.autograd.grad(
+                total, cotangent, retain_graph=True, materialize_grads=True
+            )[0]
+        return derivatives
+
 
 def take_rows(value: Tensor, block: slice) -> Tensor:
     return value if len(value) == 1 else value[block]
@@ -139,6 +158,18 @@ class Batch(ABC):
         columns = [self.request.gradients([outputs], [seed]) for seed in seeds]
         return outputs.detach(), torch.stack(columns, dim=1)
 
+    def tangents(self) -> tuple[Tensor, Tensor]:
+        """The states, and their derivatives by the `wrt` arguments, (n_rows, entries, *state).
+
+        Under noise the states are density matrices.
+        """
+        with recording_gradients():
+            try:
+                states = self.states()
+            except NotApplicableError:
+                states = self.density_matrices()
+            return states.detach(), self.request.derivatives(states)
+
 
 def each_cotangent(outputs: Tensor, cotangents: Tensor | None) -> Iterator[Tensor]:
     if cotangents is None:
@@ -183,8 +214,15 @@ class Pieces(Batch):
         return torch.cat([piece.density_matrices() for piece in self._pieces()])
 
     def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        parts = [
+        return _joined(
             piece.jacobian(None if cotangents is None else take_rows(cotangents, block))
             for piece, block in zip(self._pieces(), self._blocks, strict=True)
-        ]
-        return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
+        )
+
+    def tangents(self) -> tuple[Tensor, Tensor]:
+        return _joined(piece.tangents() for piece in self._pieces())
+
+
+def _joined(pairs: Iterator[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    first, second = zip(*pairs, strict=True)
+    return torch.cat(first), torch.cat(second)

@@ -6,7 +6,9 @@ from typing import Any
 
 import pennylane as qml
 import torch
-from pennylane.measurements import ProbabilityMP
+from pennylane.measurements import MeasurementProcess, ProbabilityMP
+from pennylane.operation import Channel
+from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
@@ -144,8 +146,19 @@ class Circuit:
         return 32 * n_numbers
 
     @property
+    def measurements(self) -> list[MeasurementProcess]:
+        return list(self._example.measurements)
+
+    @property
     def returns_probabilities(self) -> bool:
-        return all(isinstance(m, ProbabilityMP) for m in self._example.measurements)
+        return all(isinstance(m, ProbabilityMP) for m in self.measurements)
+
+    @property
+    def may_be_mixed(self) -> bool:
+        """Whether the state can take a density matrix to describe."""
+        return self.qnode.device.name == "default.mixed" or any(
+            isinstance(op, Channel | MidMeasure) for op in self._example.operations
+        )
 
     @property
     def default_likelihood(self) -> str | None:

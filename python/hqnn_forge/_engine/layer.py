@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pennylane as qml
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from .._checks import check_count
 from .batch import Batch, Request
-from .devices import is_stock_simulator
+from .devices import is_stock_simulator, own_transforms
 from .general import DeviceBatch, has_real_outputs
 from .paths import bind
 from .tapes import arrange, leaves
@@ -20,7 +21,16 @@ from .tapes import arrange, leaves
 def input_name(qnode: qml.QNode) -> str | None:
     """The circuit function's argument for data, or None if it is an ansatz."""
     name: str = qml.qnn.TorchLayer._input_arg
-    return name if name in inspect.signature(qnode.func).parameters else None
+    return name if name in _argument_names(qnode) else None
+
+
+def _argument_names(qnode: qml.QNode) -> frozenset[str]:
+    if qnode not in _signatures:  # reading a signature is a tenth of a small call
+        _signatures[qnode] = frozenset(inspect.signature(qnode.func).parameters)
+    return _signatures[qnode]
+
+
+_signatures: "WeakKeyDictionary[qml.QNode, frozenset[str]]" = WeakKeyDictionary()
 
 
 def make_request(
@@ -58,8 +68,8 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
         raise TypeError(f"inputs must be real, got {inputs.dtype}")
     rows = as_rows(inputs)
     n_rows = len(rows)
-    if n_rows == 0:  # one row shows the shape of the outputs
-        rows = rows.new_ones(1, rows.shape[1])
+    if n_rows == 0:  # one row, which could also be a state, shows the shape of the outputs
+        rows = torch.eye(1, rows.shape[1])
     request = make_request(qnode, rows, {name: value[None] for name, value in weights.items()})
     batch = bind(request) if is_stock_simulator(qnode.device) and not qnode.shots else None
     if batch is None or not has_real_outputs(leaves(batch.returned)):
@@ -108,7 +118,14 @@ class EngineLayer(qml.qnn.TorchLayer):  # type: ignore[misc]
             qnode.device = copy.copy(qnode.device)
             qnode.device._statevector = None
         qnode._init_args = qnode._init_args | {"device": qnode.device}
-        return {**super().__getstate__(), "qnode": qnode}
+        qnode._compile_pipeline = own_transforms(qnode)  # PennyLane's transforms do not pickle
+        expands = len(qnode.compile_pipeline) < len(self.qnode.compile_pipeline)
+        return {**super().__getstate__(), "qnode": qnode, "expands": expands}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("expands"):
+            state["qnode"] = qml.transforms.broadcast_expand(state["qnode"])
+        super().__setstate__(state)
 
 
 def as_layer(

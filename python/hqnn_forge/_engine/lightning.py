@@ -150,14 +150,25 @@ class LightningBatch(Batch):
         result: Tensor = _Run.apply(self, as_states, *sources)  # type: ignore[no-untyped-call]
         return result
 
-    def sweep_results(self, tables: Sequence[int], n_rows: int, n_seeds: int) -> dict[str, Any]:
-        """Where to put the derivatives by the given tables, side by side, and the initial state."""
+    def _targets(self, tables: Sequence[int]) -> tuple[list[int], int]:
+        """Each angle's column when the given tables lie side by side, and the count of columns."""
         widths = [self.trace.tables[table].shape[1] for table in tables]
         start = dict(zip(tables, itertools.accumulate(widths, initial=0), strict=False))
-        results = {
-            "targets": [start[t] + c if t in start else -1 for t, c in self.lowered.columns],
-            "jacobian": np.zeros((n_rows, n_seeds, sum(widths))),
-        }
+        return [start[t] + c if t in start else -1 for t, c in self.lowered.columns], sum(widths)
+
+    def _differentiated(self) -> tuple[list[int], int, list[Tensor]]:
+        """The tables that depend on `wrt`, the entries of `wrt` itself, and the computed tables."""
+        names, tables = list(self.request.arguments), self.trace.tables
+        own = [names.index(name) for name in self.request.wrt]
+        computed = [
+            index for index in range(len(names), len(tables)) if tables[index].requires_grad
+        ]
+        return own + computed, sum(tables[i].shape[1] for i in own), [tables[i] for i in computed]
+
+    def sweep_results(self, tables: Sequence[int], n_rows: int, n_seeds: int) -> dict[str, Any]:
+        """Where to put the derivatives by the given tables, side by side, and the initial state."""
+        targets, n_targets = self._targets(tables)
+        results = {"targets": targets, "jacobian": np.zeros((n_rows, n_seeds, n_targets))}
         if self.initial is not None and self.initial.requires_grad:
             results["initial_bras"] = np.empty((n_rows, n_seeds, self.length), np.complex128)
         return results
@@ -171,15 +182,7 @@ class LightningBatch(Batch):
         return _array(cotangents.double() @ torch.from_numpy(coefficients))
 
     def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        names = list(self.request.arguments)
-        tables = [names.index(name) for name in self.request.wrt]
-        n_entries = sum(self.trace.tables[table].shape[1] for table in tables)
-        computed = {
-            index: table
-            for index, table in enumerate(self.trace.tables)
-            if index >= len(names) and table.requires_grad
-        }
-        tables += computed
+        tables, n_entries, computed = self._differentiated()
         if self.readout is None:
             outputs, results = self._sweep_measured(tables, cotangents)
         else:
@@ -189,8 +192,8 @@ class LightningBatch(Batch):
 
         # What the circuit function computed from the arguments is chained by autograd.
         jacobian = torch.from_numpy(results["jacobian"])
-        slopes = jacobian[:, :, n_entries:].split([t.shape[1] for t in computed.values()], dim=2)
-        chained = list(zip(computed.values(), slopes, strict=True))
+        slopes = jacobian[:, :, n_entries:].split([t.shape[1] for t in computed], dim=2)
+        chained = list(zip(computed, slopes, strict=True))
         if self.initial is not None and "initial_bras" in results:
             chained.append((self.initial, torch.from_numpy(results["initial_bras"])))
         for seed in range(jacobian.shape[1] if chained else 0):
@@ -199,6 +202,22 @@ class LightningBatch(Batch):
                 [slope[:, seed].sum_to_size(value.shape) for value, slope in chained],
             )
         return outputs, jacobian[:, :, :n_entries]
+
+    def tangents(self) -> tuple[Tensor, Tensor]:
+        if self.initial is not None and self.initial.requires_grad:
+            return super().tangents()
+        tables, n_entries, computed = self._differentiated()
+        targets, n_targets = self._targets(tables)
+        states = np.empty((self.request.n_rows, self.length), np.complex128)
+        by_column = np.empty((self.request.n_rows, n_targets, self.length), np.complex128)
+        self.run(states=states, targets=targets, tangents=by_column)
+        tangents = torch.from_numpy(by_column)
+        if computed:
+            with recording_gradients():
+                angles = torch.cat([t.expand(self.request.n_rows, -1) for t in computed], dim=1)
+                slopes = self.request.derivatives(angles)
+            tangents[:, :n_entries] += slopes.to(tangents.dtype) @ tangents[:, n_entries:]
+        return torch.from_numpy(states), tangents[:, :n_entries]
 
     def _sweep_measured(
         self, tables: list[int], cotangents: Tensor | None

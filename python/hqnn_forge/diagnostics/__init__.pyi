@@ -1,6 +1,8 @@
 from . import circuit as circuit
 from . import fisher as fisher
+from . import fourier as fourier
 from . import gradients as gradients
+from . import quantum_fisher as quantum_fisher
 from . import separation as separation
 from .circuit import LOGICAL_GATE_SET as LOGICAL_GATE_SET
 from .circuit import CircuitSummary as CircuitSummary
@@ -19,10 +21,13 @@ from .fisher import effective_dimension as effective_dimension
 from .fisher import effective_dimension_from_spectra as effective_dimension_from_spectra
 from .fisher import fisher_information_matrix as fisher_information_matrix
 from .fisher import fisher_information_spectrum as fisher_information_spectrum
+from .fourier import FourierSpectrum as FourierSpectrum
+from .fourier import fourier_spectrum as fourier_spectrum
 from .gradients import GradientVarianceResult as GradientVarianceResult
 from .gradients import format_sweep as format_sweep
 from .gradients import gradient_variance as gradient_variance
 from .gradients import gradient_variance_sweep as gradient_variance_sweep
+from .quantum_fisher import quantum_fisher_matrix as quantum_fisher_matrix
 from .separation import PairwiseDistances as PairwiseDistances
 from .separation import SeparationEstimate as SeparationEstimate
 from .separation import SeparationMeasures as SeparationMeasures

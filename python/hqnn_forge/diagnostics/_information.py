@@ -43,7 +43,7 @@ class Information:
         if circuit and self._is_layer:
             circuit.check_width("data_sample", self.data.shape[1])
         every = circuit.weights if circuit and scope == "quantum" else self.model.named_parameters()
-        self.tensors = _selected(dict(every), parameters)
+        self.tensors = selected_tensors(dict(every), parameters)
         self._network = Network(self.model, circuit, list(self.tensors.values()))
         self.n_params = self._network.n_entries
         check_fits_in_memory(
@@ -51,12 +51,6 @@ class Information:
             3 * 8 * self.n_params**2,
             "measure fewer with parameters=",
         )
-
-    @property
-    def slices(self) -> dict[str, slice]:
-        ends = itertools.accumulate((t.numel() for t in self.tensors.values()), initial=0)
-        spans = itertools.starmap(slice, itertools.pairwise(ends))
-        return dict(zip(self.tensors, spans, strict=True))
 
     def matrices(self, draws: dict[str, Tensor], n_draws: int) -> Iterator[Tensor]:
         """Blocks of Fisher matrices, a matrix a draw. Tensors not in `draws` keep their values."""
@@ -98,7 +92,7 @@ class Information:
                 yield (total + total.mT) / (2 * n_rows)
 
 
-def _selected(tensors: dict[str, Tensor], names: Sequence[str] | None) -> dict[str, Tensor]:
+def selected_tensors(tensors: dict[str, Tensor], names: Sequence[str] | None) -> dict[str, Tensor]:
     if names is None:
         if not tensors:
             raise NotApplicableError("the model has no weights to measure")
@@ -107,3 +101,9 @@ def _selected(tensors: dict[str, Tensor], names: Sequence[str] | None) -> dict[s
     if not chosen or len(set(chosen)) < len(chosen) or not set(chosen) <= set(tensors):
         raise ValueError(f"parameters must name some of {list(tensors)}, each once, got {names!r}")
     return {name: tensors[name] for name in chosen}
+
+
+def tensor_slices(tensors: dict[str, Tensor]) -> dict[str, slice]:
+    """Where each tensor lies when all are flattened and joined."""
+    ends = itertools.accumulate((tensor.numel() for tensor in tensors.values()), initial=0)
+    return dict(zip(tensors, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))

@@ -36,9 +36,7 @@ def state_sampler(
     The result binds the blocks whose indices it is given, taking a row of each in turn.
     """
     generator = seeded(generator)
-    fixed = None if isinstance(inputs, str) else _fixed_input(circuit, inputs)
-    if fixed is None:
-        check_choice("inputs", inputs, ["random"])
+    fixed = fixed_input(circuit, inputs)
     tensors = [circuit.weights[name] for name in circuit.trainable]
     unit_inputs = _uniform_blocks(generator, sizes, circuit.n_features if fixed is None else 0)
     unit_weights = _uniform_blocks(generator, sizes, sum(tensor.numel() for tensor in tensors))
@@ -55,22 +53,26 @@ def state_sampler(
                     torch.from_numpy((2 * interleaved(unit_inputs) - 1) * math.pi)
                 )
             else:
-                rows = fixed.expand(n_rows, -1)
+                rows = circuit.prepare(fixed).expand(n_rows, -1)
             return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True)))
 
     return bind
 
 
-def _fixed_input(circuit: Circuit, inputs: Any) -> Tensor:
+def fixed_input(circuit: Circuit, inputs: Any) -> Tensor | None:
+    """An `inputs` argument as a matrix of one row, or None if it says "random"."""
+    if isinstance(inputs, str):
+        check_choice("inputs", inputs, ["random"])
+        return None
     row = to_numpy(inputs)
     if row.ndim != 1 or circuit.stated_features not in (None, len(row)):
         raise ValueError(
             f"inputs must be 'random' or one row of {circuit.n_features} features, "
             f"got shape {row.shape}"
         )
-    prepared = circuit.prepare(torch.tensor(data_rows("inputs", row[None]), dtype=torch.float64))
-    circuit.note_inputs(prepared)
-    return prepared
+    fixed = torch.tensor(data_rows("inputs", row[None]), dtype=torch.float64)
+    circuit.note_inputs(fixed)
+    return fixed
 
 
 def _uniform_blocks(

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from .._checks import check_count, check_finite, to_numpy
 from .._engine import undisturbed, workers
 from ._draws import InitFn, InitName, draw_angles, init_name, seeded, split_columns
-from ._information import Information, Scope
+from ._information import Information, Scope, tensor_slices
 from ._likelihood import Likelihood
 from ._records import scalar_fields
 
@@ -147,7 +147,7 @@ def fisher_information_matrix(
         n_data=len(information.data),
         matrix=matrix,
         eigenvalues=descending_eigenvalues(matrix),
-        parameter_slices=information.slices,
+        parameter_slices=tensor_slices(information.tensors),
     )
 
 

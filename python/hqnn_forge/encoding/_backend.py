@@ -110,16 +110,5 @@ def make_qnode(
     circuit: Callable[..., Any], device: qml.devices.Device, diff_method: str, shots: int | None
 ) -> qml.QNode:
     qnode = qml.QNode(circuit, device, interface="torch", diff_method=diff_method, shots=shots)
-    if diff_method != "backprop":  # only backprop differentiates a broadcast tape
-        qnode.compile_pipeline.append(_BroadcastExpand())
-    return qnode
-
-
-class _BroadcastExpand(qml.transforms.core.BoundTransform):  # type: ignore[misc]
-    """`qml.transforms.broadcast_expand` as a QNode's transform that pickles, unlike PennyLane's."""
-
-    def __init__(self) -> None:
-        super().__init__(qml.transforms.broadcast_expand)
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()
+    # Only backprop differentiates a broadcast tape.
+    return qnode if diff_method == "backprop" else qml.transforms.broadcast_expand(qnode)
