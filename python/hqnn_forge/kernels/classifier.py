@@ -10,6 +10,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -30,7 +33,7 @@ MIN_QUBITS = 3
 MAX_QUBITS = 20
 
 
-class FirstOutput(nn.Module):
+class _FirstOutput(nn.Module):
     """A model's first output: the one that a named loss trains."""
 
     def __init__(self, model: nn.Module) -> None:
@@ -45,8 +48,9 @@ class FirstOutput(nn.Module):
 class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Trains a quantum model, then fits an SVM on the path kernel of the trained output.
 
-    With more than two classes, each gets a model, a path and an SVM, against the rest. Features
-    become angles as they are: scale them first, to a standard deviation of about 0.5.
+    With more than two classes, each gets a model, a path and an SVM, against the rest, and a
+    logistic regression weighs their scores. Features become angles as they are: scale them first,
+    to a standard deviation of about 0.6.
 
     Parameters
     ----------
@@ -81,6 +85,8 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     kernel_paths_, kernel_weights_ : list of WeightPath, list of Tensor or None
         The `path` and `weights` that `path_kernel` is given.
     svms_ : list of sklearn.svm.SVC
+    combiner_ : sklearn.pipeline.Pipeline or None
+        For more than two classes, the map from the SVMs' scores to those of the classes.
     X_fit_ : ndarray
         The training rows, as the models take them.
 
@@ -138,10 +144,14 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             self._fit_class(X, (y == label).astype(np.float64), random.randint(2**31))
             for label in (classes if len(classes) > 2 else classes[1:])
         ]
-        self.models_, self.paths_, self.kernel_paths_, self.kernel_weights_, self.svms_ = map(
-            list, zip(*fitted, strict=True)
-        )
-        self.classes_, self.X_fit_ = classes, X
+        *parts, scores = map(list, zip(*fitted, strict=True))
+        self.models_, self.paths_, self.kernel_paths_, self.kernel_weights_, self.svms_ = parts
+        self.classes_, self.X_fit_, self.combiner_ = classes, X, None
+        if len(classes) > 2:
+            # Each SVM has its own kernel, so the scores have no common scale. The highest one
+            # would seldom name a class that lies between two others.
+            combiner = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+            self.combiner_ = combiner.fit(np.transpose(scores), y)
         return self
 
     def _check_settings(self) -> None:
@@ -153,16 +163,18 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             raise ValueError(f"C must be a positive number, got {self.C!r}")
 
     def _fit_class(self, X: NDArray[Any], y: NDArray[Any], seed: int) -> tuple[Any, ...]:
+        """One class's entry for each of the fitted lists, and its SVM's scores for `X`."""
         with _seeded(seed), recording_gradients():
             model = self._new_model(X.shape[1])
             whole = train_path(model, X, y, epochs=self.epochs, lr=self.lr, loss=self.loss)
         path = (
             whole.thin(self.min_step) if self.kernel == "path" else WeightPath(whole.weights[-1:])
         )
-        trained = self.trained_output(model)
+        trained = self._trained_output(model)
         weights = alignment_weights(trained, path, X, y) if self.weighting == "alignment" else None
         kernel = path_kernel(trained, path, X, weights=weights).numpy()
-        return model, whole, path, weights, SVC(kernel="precomputed", C=self.C).fit(kernel, y)
+        svm = SVC(kernel="precomputed", C=self.C).fit(kernel, y)
+        return model, whole, path, weights, svm, svm.decision_function(kernel)
 
     def _new_model(self, n_features: int) -> nn.Module:
         if self.model is None:
@@ -171,11 +183,11 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             return Circuit(self.model(n_features)).model
         return _copied(Circuit(self.model).model)
 
-    def trained_output(self, model: nn.Module) -> nn.Module:
-        """One of `models_` as the module whose kernel the SVM uses."""
+    def _trained_output(self, model: nn.Module) -> nn.Module:
+        """The model as the module whose kernel the SVM uses."""
         circuit = Circuit(model)
         is_single = circuit.is_classifier or getattr(model, "n_outputs", None) == 1
-        return model if is_single or callable(self.loss) else FirstOutput(model)
+        return model if is_single or callable(self.loss) else _FirstOutput(model)
 
     def model_inputs(self, X: Any) -> NDArray[np.float64]:
         """`X` as `models_` take it: checked against the training data, and padded like it."""
@@ -183,16 +195,16 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return _padded(validate_data(self, X, dtype=np.float64, reset=False), self.X_fit_.shape[1])
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """The SVMs' scores: (n_samples,) for two classes, else (n_samples, n_classes)."""
+        """The SVM's score (n_samples,) for two classes, else the logits (n_samples, n_classes)."""
         X = self.model_inputs(X)
         scores = np.empty((len(X), len(self.svms_)))
         parts = zip(self.models_, self.kernel_paths_, self.kernel_weights_, self.svms_, strict=True)
         for column, (model, path, weights, svm) in enumerate(parts):
-            trained, support = self.trained_output(model), self.X_fit_[svm.support_]
+            trained, support = self._trained_output(model), self.X_fit_[svm.support_]
             for rows in row_blocks(len(X), 8 * len(support), TILE_BYTES):
                 kernel = path_kernel(trained, path, X[rows], support, weights=weights).numpy()
                 scores[rows, column] = kernel @ svm.dual_coef_[0] + svm.intercept_[0]
-        return scores if len(self.svms_) > 1 else scores[:, 0]
+        return scores[:, 0] if self.combiner_ is None else self.combiner_.decision_function(scores)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row."""
