@@ -10,6 +10,9 @@ from .circuit import circuit_summary as circuit_summary
 from .circuit import count_inert_parameters as count_inert_parameters
 from .circuit import count_inert_weights as count_inert_weights
 from .circuit import draw_circuit as draw_circuit
+from .dead import dead_weights as dead_weights
+from .decay import GradientDecay as GradientDecay
+from .decay import gradient_decay as gradient_decay
 from .expressibility import EntanglingCapabilityResult as EntanglingCapabilityResult
 from .expressibility import ExpressibilityResult as ExpressibilityResult
 from .expressibility import entangling_capability as entangling_capability
@@ -23,6 +26,8 @@ from .fisher import fisher_information_matrix as fisher_information_matrix
 from .fisher import fisher_information_spectrum as fisher_information_spectrum
 from .fourier import FourierSpectrum as FourierSpectrum
 from .fourier import fourier_spectrum as fourier_spectrum
+from .frames import FramePotentialResult as FramePotentialResult
+from .frames import frame_potential as frame_potential
 from .gradients import GradientVarianceResult as GradientVarianceResult
 from .gradients import format_sweep as format_sweep
 from .gradients import gradient_variance as gradient_variance

@@ -26,6 +26,7 @@ class Trial(NamedTuple):
     weights: dict[str, Tensor]
     tape: QuantumScript
     read_values: bool  # if not, the function makes the same gates for all samples and weights
+    is_smooth: bool  # then a derivative that vanishes at generic values vanishes at all
 
 
 def trial_on(circuit: Circuit, samples: Iterable[Tensor], weights: dict[str, Tensor]) -> Trial:
@@ -41,7 +42,7 @@ def trial_on(circuit: Circuit, samples: Iterable[Tensor], weights: dict[str, Ten
             except Exception as error:  # a layer may refuse a sample in any way it likes
                 errors.append(error)
             else:
-                return Trial(sample, weights, tape, reads.seen)
+                return Trial(sample, weights, tape, reads.seen, not (reads.seen or reads.piecewise))
     raise errors[0]
 
 

@@ -29,14 +29,16 @@ def state_blocks(circuit: Circuit, n_states: int) -> list[slice]:
 
 
 def state_sampler(
-    circuit: Circuit, sizes: Sequence[int], inputs: Any, generator: torch.Generator | None
+    circuit: Circuit,
+    fixed: Tensor | None,
+    blocks: Sequence[slice],
+    generator: torch.Generator | None,
 ) -> Callable[..., Batch]:
-    """Draws all inputs, then all weights, for blocks of `sizes` states.
+    """Draws all inputs, unless they are `fixed`, and then all weights, for blocks of states.
 
     The result binds the blocks whose indices it is given, taking a row of each in turn.
     """
-    generator = seeded(generator)
-    fixed = fixed_input(circuit, inputs)
+    generator, sizes = seeded(generator), [block.stop - block.start for block in blocks]
     tensors = [circuit.weights[name] for name in circuit.trainable]
     unit_inputs = _uniform_blocks(generator, sizes, circuit.n_features if fixed is None else 0)
     unit_weights = _uniform_blocks(generator, sizes, sum(tensor.numel() for tensor in tensors))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import special
 from torch import Tensor, nn
 
 from .. import _core, _progress
@@ -19,7 +20,9 @@ from .._engine import undisturbed, workers
 from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs
-from ._states import layer_circuit, state_blocks, state_sampler
+from ._states import fixed_input, layer_circuit, state_blocks, state_sampler
+
+SATURATED_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,38 @@ class ExpressibilityResult:
     expressibility: float
     maximum: float
     fidelities: Tensor = field(compare=False)
+
+    @property
+    def standard_error(self) -> float:
+        """Of `expressibility`, over the draws of `n_pairs` pairs."""
+        shares, log_ratios = _filled_bins(self.fidelities, self.n_qubits, self.n_bins)
+        first_order = shares @ (log_ratios - shares @ log_ratios) ** 2 / self.n_pairs
+        # Near the Haar law only this chi-squared term is left, and `first_order` counts it twice.
+        second_order = (len(shares) - 1) / (2 * self.n_pairs**2)
+        return math.sqrt(max(first_order - second_order, second_order))
+
+    @property
+    def haar_score(self) -> float:
+        """The mean score of Haar-random states at this sample size: what perfect looks like."""
+        n, score = self.n_pairs, 0.0
+        for log_mass in _log_haar_masses(self.n_qubits, self.n_bins):
+            mass = math.exp(log_mass)
+            reach = 10 * math.sqrt(n * mass) + 10
+            k = np.arange(max(int(n * mass - reach), 1), min(int(n * mass + reach), n) + 1)
+            ways = -math.log(n + 1) - special.betaln(n - k + 1, k + 1)
+            chances = np.exp(ways + k * log_mass + special.xlog1py(n - k, -mass))
+            score += float(chances @ (k / n * (np.log(k / n) - log_mass)))
+        return score
+
+    @property
+    def saturated(self) -> bool:
+        """Whether the first bin holds 99% of these fidelities, or of Haar's.
+
+        The score then cannot rank circuits, but `frame_potential` can.
+        """
+        own = float((self.fidelities * self.n_bins < 1).double().mean())
+        haar = math.exp(_log_haar_masses(self.n_qubits, self.n_bins)[0])
+        return max(own, haar) >= SATURATED_SHARE
 
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
@@ -111,8 +146,8 @@ def expressibility(
     n_pairs, n_bins = check_count("n_pairs", n_pairs), check_count("n_bins", n_bins)
     fidelities = np.empty(n_pairs)
     with undisturbed(circuit.model), workers(n_jobs), _progress.task("Expressibility") as update:
-        blocks = state_blocks(circuit, n_pairs)
-        bind = state_sampler(circuit, 2 * [b.stop - b.start for b in blocks], inputs, generator)
+        fixed, blocks = fixed_input(circuit, inputs), state_blocks(circuit, n_pairs)
+        bind = state_sampler(circuit, fixed, 2 * blocks, generator)
         for i, block in enumerate(blocks):
             fidelities[block] = bind(i, len(blocks) + i).reduce_states(neighbour_fidelities, 2)
             update(block.stop / n_pairs)
@@ -129,6 +164,14 @@ def expressibility(
 
 def expressibility_from_fidelities(fidelities: Any, n_qubits: int, n_bins: int = 75) -> float:
     """The divergence, in nats, of the histogram of `fidelities` from the Haar one."""
+    shares, log_ratios = _filled_bins(fidelities, n_qubits, n_bins)
+    return float(shares @ log_ratios)
+
+
+def _filled_bins(
+    fidelities: Any, n_qubits: int, n_bins: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The share of each bin that is not empty, and the logarithm of its ratio to Haar's."""
     log_haar = _log_haar_masses(n_qubits, n_bins)
     values = to_numpy(fidelities).astype(np.float64).ravel()
     if values.size == 0:
@@ -138,7 +181,7 @@ def expressibility_from_fidelities(fidelities: Any, n_qubits: int, n_bins: int =
     bins = np.clip(np.floor(values * n_bins), 0, n_bins - 1).astype(np.intp)
     shares = np.bincount(bins, minlength=n_bins) / values.size
     filled = shares > 0
-    return float(shares[filled] @ (np.log(shares[filled]) - log_haar[filled]))
+    return shares[filled], np.log(shares[filled]) - log_haar[filled]
 
 
 def haar_fidelity_bin_probabilities(n_qubits: int, n_bins: int) -> Tensor:
@@ -173,8 +216,8 @@ def entangling_capability(
         workers(n_jobs),
         _progress.task("Entangling capability") as update,
     ):
-        blocks = state_blocks(circuit, n_samples)
-        bind = state_sampler(circuit, [b.stop - b.start for b in blocks], inputs, generator)
+        fixed, blocks = fixed_input(circuit, inputs), state_blocks(circuit, n_samples)
+        bind = state_sampler(circuit, fixed, blocks, generator)
         for i, block in enumerate(blocks):
             values[block] = bind(i).reduce_states(_core.meyer_wallach)
             update(block.stop / n_samples)

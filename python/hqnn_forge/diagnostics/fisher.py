@@ -83,6 +83,8 @@ class EffectiveDimensionResult:
         `effective_dimension` / `n_params`, to compare architectures by.
     mean_normalized_spectrum
         The mean over the draws of the normalised eigenvalues, descending.
+    standard_error
+        Of `effective_dimension`, over the draws of weights, for this data sample.
     """
 
     layer_type: str
@@ -94,6 +96,11 @@ class EffectiveDimensionResult:
     effective_dimension: float
     normalized_effective_dimension: float
     mean_normalized_spectrum: Tensor = field(compare=False)
+    standard_error: float = field(default=math.nan, compare=False)
+
+    @property
+    def normalized_standard_error(self) -> float:
+        return self.standard_error / self.n_params
 
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
@@ -202,7 +209,7 @@ def effective_dimension(
     """
     information = Information(model, data_sample, None, likelihood, scope)
     n_data = len(information.data) if n_data is None else n_data
-    _resolution(n_data, gamma)
+    kappa = _resolution(n_data, gamma)
     n_draws = check_count("n_theta_samples", n_theta_samples)
     scheme, generator = init_name(init), seeded(generator)
     with undisturbed(information.model), workers(n_jobs):
@@ -222,7 +229,22 @@ def effective_dimension(
         effective_dimension=dimension,
         normalized_effective_dimension=dimension / information.n_params,
         mean_normalized_spectrum=_normalized(spectra).mean(dim=0),
+        standard_error=_jackknife_error(_normalized(spectra), kappa),
     )
+
+
+def _jackknife_error(spectra: Tensor, kappa: float) -> float:
+    """From the effective dimensions that are left without each draw of normalised spectra."""
+    n = len(spectra)
+    if n < 2:
+        return math.nan
+    log_volumes = torch.log1p(kappa * spectra).sum(dim=1) / 2
+    padded = nn.functional.pad(log_volumes, (1, 1), value=-math.inf)
+    others = padded.logcumsumexp(0)[:-2].logaddexp(padded.flip(0).logcumsumexp(0).flip(0)[2:])
+    # A draw's absence also changes the normalisation, which is followed to first order.
+    slope = log_volumes.softmax(0) @ (1 - 1 / (1 + kappa * spectra)).sum(dim=1) / 2
+    rescaled = others - slope * (1 - spectra.mean(dim=1)) / (n - 1)
+    return 2 * float(rescaled.std(correction=0)) * math.sqrt(n - 1) / math.log(kappa)
 
 
 def _draws_anywhere(

@@ -52,6 +52,8 @@ class GradientVarianceResult:
         flattened and joined.
     per_tensor
         The same, by `TorchLayer` argument name.
+    total_variance_error
+        The standard error of `total_variance`.
     """
 
     layer_type: str
@@ -64,6 +66,12 @@ class GradientVarianceResult:
     mean_variance: float
     per_parameter: Tensor = field(compare=False)
     per_tensor: Mapping[str, Tensor] = field(default_factory=dict, compare=False)
+    total_variance_error: float = field(default=math.nan, compare=False)
+
+    @property
+    def mean_variance_error(self) -> float:
+        """The standard error of `mean_variance`."""
+        return self.total_variance_error / self.per_parameter.numel()
 
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
@@ -135,7 +143,15 @@ def gradient_variance(
         mean_variance=float(variances.mean()),
         per_parameter=parts[0][0] if len(parts) == 1 else variances,
         per_tensor={name: part[0] for name, part in zip(values, parts, strict=True)},
+        total_variance_error=_total_variance_error(gradients),
     )
+
+
+def _total_variance_error(gradients: NDArray[np.float64]) -> float:
+    """The jackknife's error, which allows for entries that vary together."""
+    n = len(gradients)
+    distances = np.square(gradients - gradients.mean(axis=0)).sum(axis=1)
+    return float(distances.std()) * n / ((n - 2) * math.sqrt(n - 1)) if n > 2 else math.nan
 
 
 def _cost_gradients(

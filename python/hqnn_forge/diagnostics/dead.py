@@ -1,0 +1,157 @@
+"""Which weights, and which inputs, never change a circuit's outputs."""
+
+import copy
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+from pennylane.operation import Channel, Operator
+from pennylane.tape import QuantumScript
+from torch import Tensor, nn
+
+from .._engine import Circuit, row_blocks, undisturbed
+from .._engine.devices import check_local
+from ._draws import split_columns
+from ._gates import MAX_MATRIX_WIRES
+from ._probes import Probes, output_size, probe_rounds, results_where_accepted
+from ._samples import generic_trial, inert_masks
+
+ROUNDING = 1e-13  # of an output of size 1, after thousands of gates
+
+
+def dead_weights(target: nn.Module) -> dict[str, Tensor]:
+    """Mark the weights on which the circuit's outputs depend at no input and no weights.
+
+    To what `count_inert_weights` proves, this adds the entries whose gradient is rounding error at
+    generic values of several sizes. Noise is honoured, and the current weights play no part.
+
+    Parameters
+    ----------
+    target
+        A layer, or a model that holds one. The answer is about the circuit's outputs, whatever the
+        rest of the model does with them.
+
+    Returns
+    -------
+    dict of str to Tensor
+        A boolean mask for each trainable tensor, by `TorchLayer` argument name.
+
+    Examples
+    --------
+    >>> from hqnn_forge.encoding import QuantumEncodingLayer
+    >>> dead_weights(QuantumEncodingLayer(2, 1))["weights"].tolist()
+    [[[False, False, True], [False, False, True]]]
+    """
+    circuit = Circuit(target)
+    names = circuit.trainable
+    if not names:
+        return {}
+    trial = generic_trial(circuit, names)
+    tensors = [circuit.weights[name] for name in names]
+    proven = torch.zeros(sum(tensor.numel() for tensor in tensors), dtype=torch.bool)
+    if not (trial.read_values or circuit.transformed):  # one tape then shows all that is run
+        proven = torch.cat([m.flatten() for m in inert_masks(circuit, names, trial).values()])
+    dead = proven | _without_effect(circuit, ~proven, trial.is_smooth, _slopes)
+    masks = split_columns(dead[None], tensors)
+    return {name: mask[0] for name, mask in zip(names, masks, strict=True)}
+
+
+def unused_inputs(circuit: Circuit) -> Tensor:
+    """A mask of the layer's inputs that change no output, also by way of a branch or a bit."""
+    every = torch.ones(circuit.n_features, dtype=torch.bool)
+    return _without_effect(circuit, every, generic_trial(circuit).is_smooth, _changes)
+
+
+def _without_effect(
+    circuit: Circuit,
+    suspects: Tensor,
+    is_smooth: bool,
+    effects: Callable[[Circuit, Tensor, Probes], Tensor],
+) -> Tensor:
+    """Those of `suspects` whose `effects`, in units of their rounding error, never pass 1."""
+    check_local(circuit.qnode.device)
+    suspects, seen = suspects.clone(), torch.zeros_like(suspects)
+    # Noise can damp a gradient to below rounding error, which does not make it zero.
+    variants = [circuit, _undamped(circuit)] if circuit.may_be_mixed else [circuit]
+    with undisturbed(circuit.model), torch.no_grad():
+        for probes in probe_rounds(circuit, is_smooth):
+            for variant in variants:
+                if not suspects.any():
+                    return suspects
+                run = partial(effects, variant, suspects)
+                for sizes in results_where_accepted(variant, probes, run):
+                    suspects &= ~(sizes > 1).any(dim=0)
+                    seen |= sizes.isfinite().any(dim=0)
+    if not seen[suspects].all():
+        effects(circuit, suspects, probes)  # raises the circuit's own error, if it has one
+        raise ValueError("the circuit's outputs or their derivatives are not finite at any probe")
+    return suspects
+
+
+def _mixture(circuit: Circuit) -> Tensor:
+    """Weights of a generic sum of the outputs, in which each is of size 1."""
+    sizes = [
+        output_size(m)
+        for m in circuit.measurements
+        for _ in range(math.prod(m.shape(None, circuit.n_qubits)))
+    ]
+    return torch.from_numpy(np.random.default_rng(0).uniform(0.5, 1.5, len(sizes)) / sizes)
+
+
+def _rounding(probes: Probes) -> Tensor:
+    """For each row. A large angle is rounded coarsely, and as a factor it magnifies errors."""
+    columns = [probes.inputs, *(w.reshape(len(w), -1) for w in probes.weights.values())]
+    largest = torch.cat(columns, dim=1).abs().amax(dim=1, keepdim=True)
+    return ROUNDING * (largest / math.pi).clamp(min=1).square()
+
+
+def _slopes(circuit: Circuit, _suspects: Tensor, probes: Probes) -> Tensor:
+    batch = circuit.bind(circuit.prepare(probes.inputs), probes.weights, wrt=circuit.trainable)
+    slopes = batch.jacobian(_mixture(circuit)[None, None])[1][:, 0].abs()
+    steepest = slopes.nan_to_num(0, 0).amax(dim=1, keepdim=True)
+    return slopes / (_rounding(probes) * steepest.clamp(min=1))
+
+
+def _changes(circuit: Circuit, suspects: Tensor, probes: Probes) -> Tensor:
+    """What it does to each row's outputs to take one input from another row."""
+    n_rows, mixture = len(probes.inputs), _mixture(circuit)
+
+    def outputs(some: Probes) -> Tensor:
+        return circuit.bind(circuit.prepare(some.inputs), some.weights).outputs() @ mixture
+
+    before, others = outputs(probes), probes.inputs.roll(1, dims=0)
+    changes = torch.zeros_like(probes.inputs)
+    pairs = suspects.expand(n_rows, -1).nonzero()
+    for block in row_blocks(len(pairs), circuit.row_bytes):
+        rows, features = pairs[block].unbind(1)
+        changed = probes.rows(rows)
+        changed.inputs[torch.arange(len(rows)), features] = others[rows, features]
+        changes[rows, features] = (outputs(changed) - before[rows]).abs()
+    return changes / _rounding(probes)
+
+
+def _undamped(circuit: Circuit) -> Circuit:
+    """The circuit without those channels that only damp, and erase nothing."""
+    variant = copy.copy(circuit)
+    variant.qnode = _drop_damping(circuit.qnode)
+    return variant
+
+
+@qml.transform  # type: ignore[untyped-decorator]
+def _drop_damping(tape: QuantumScript) -> tuple[list[QuantumScript], Callable[[Any], Any]]:
+    kept = [op for op in tape.operations if not _only_damps(op)]
+    return [tape.copy(operations=kept)], lambda results: results[0]
+
+
+def _only_damps(op: Operator) -> bool:
+    if not isinstance(op, Channel) or len(op.wires) > MAX_MATRIX_WIRES // 2:
+        return False
+    if any(map(qml.math.requires_grad, op.data)):
+        return False
+    kraus = [qml.math.toarray(matrix) for matrix in op.kraus_matrices()]
+    action = sum(np.kron(matrix, matrix.conj()) for matrix in kraus)
+    return bool(np.linalg.svd(action, compute_uv=False)[-1] > 1e-6)
