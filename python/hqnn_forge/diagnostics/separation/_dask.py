@@ -17,7 +17,7 @@ from ._local import LocalFeatures, check_matrix
 from ._pairs import PairBatch, PairSampler
 
 _CHUNKS_PER_STEP = 16
-"""A step of the sum over all pairs holds twice this many chunks, and has its square in tasks."""
+"""One step of the sum over all pairs sets this many chunks against as many others."""
 _MOST_TILE_OPERATIONS = 2e10
 """A running task cannot be stopped, so chunks are cut until a pair takes under a second."""
 _BATCHES_PER_STEP = 32
@@ -34,7 +34,7 @@ class DaskFeatures:
             array = array.copy().compute_chunk_sizes()  # it would change the user's array
         check_matrix(array.shape, array.dtype, least_rows)
         self.shape: tuple[int, int] = array.shape
-        least_height = -(-_LEAST_CHUNK_VALUES // self.shape[1])
+        least_height = math.ceil(_LEAST_CHUNK_VALUES / self.shape[1])
         is_shredded = array.numblocks[0] > _CHUNKS_PER_STEP and array.chunksize[0] < least_height
         self._array = array.rechunk((least_height if is_shredded else array.chunks[0], -1))
         edges = pairwise(np.cumsum([0, *self._array.chunks[0]]).tolist())
