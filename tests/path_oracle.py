@@ -16,13 +16,13 @@ def torch_layer(circuit, shapes, n_wires, device="default.qubit"):
 def two_outputs(inputs, weights, bias):
     qml.AngleEmbedding(inputs, wires=range(3), rotation="Y")
     qml.BasicEntanglerLayers(weights, wires=range(3))
-    qml.RY(bias[0], 1)
+    qml.RY(bias, 1)
     qml.CNOT([1, 0])
     return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
 
 
 def own_layer():
-    return torch_layer(two_outputs, {"weights": (2, 3), "bias": (1,)}, 3)
+    return torch_layer(two_outputs, {"weights": (2, 3), "bias": ()}, 3)
 
 
 def on_default_qubit(model, noise=None):

@@ -7,11 +7,12 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
+from circuits import PLAIN
 from hqnn_forge.encoding import AmplitudeEncodingLayer, IsingEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.kernels import DivergenceError, PathRecorder, WeightPath, _objectives, train_path
 from hqnn_forge.models import HybridBinaryClassifier
@@ -71,6 +72,15 @@ def with_angle(angle):
     return layer
 
 
+def with_gate(gate):
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs[:2], [0, 1], rotation="Y")
+        gate(*w[: gate.num_params], wires=range(gate.num_wires))
+        return qml.expval(qml.X(0))
+
+    return torch_layer(circuit, {"w": 3}, 2)
+
+
 def with_frozen_weights():
     layer = own_layer()
     layer.weights.requires_grad_(False)
@@ -88,10 +98,12 @@ REPLAYED = {
     "amplitudes": lambda: AmplitudeEncodingLayer(2, 1, n_features=3),
     "two tensors": own_layer,
     "frozen tensor": with_frozen_weights,
+    "decomposed gate": lambda: with_gate(qml.PSWAP),
     "computed from inputs": lambda: with_angle(lambda x, w: x[1] * x[2]),
 }
 THROUGH_TORCH = {
     "computed from weights": lambda: with_angle(lambda x, w: x[1] * w[0]),
+    "gate with computed parts": lambda: with_gate(qml.CRot),
     "detached weight": lambda: with_angle(lambda x, w: 2 * w[0].detach()),
     "branch on a weight": lambda: with_angle(lambda x, w: x[1] if abs(w[0]) < 0.1 else x[2]),
     "forward hook": with_hook,
@@ -110,6 +122,14 @@ def test_steps_equal_torchs_adam(name, monkeypatch):
     assert_same_path(path, expected, 1e-10 if name == "ising" else 1e-7)
     assert torch.equal(flat(model), path.weights[-1])
     assert all(parameter.grad is None for parameter in model.parameters())
+
+
+@given(st.sampled_from(PLAIN).map(lambda name: getattr(qml, name)))
+def test_a_step_through_any_gate(gate):
+    assume(gate.num_params and gate.num_wires <= 2)
+    model = with_gate(gate)
+    expected = torch_training(on_default_qubit(model), mse, partial(torch.optim.SGD, lr=0.1), 1)
+    assert_same_path(train_path(model, X, Y, epochs=1, loss="mse", optimizer="sgd"), expected)
 
 
 @pytest.mark.parametrize("loss", ["mse", mse])

@@ -1,6 +1,7 @@
 """A layer traced once, to run again and again at new weights with no PennyLane or torch call."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .interception import model_input, replaced_forward
 from .isolation import keeping_random_state, random_state_mark, recording_gradients
 from .layer import EngineLayer, as_rows
 from .lightning import LightningBatch
+from .paths import bind
 from .program import Array, Job
 
 Rows = slice | NDArray[np.intp]
@@ -63,7 +65,8 @@ class Replay:
     def _run(self, job: Job, **derivatives: Any) -> Array:
         values = np.empty((job.n_rows, len(self._words)))
         job.run(words=self._words, values=values, **derivatives)
-        return values @ self._coefficients
+        outputs: Array = values @ self._coefficients
+        return outputs
 
 
 def _take(table: Array, rows: Rows) -> Array:
@@ -84,13 +87,10 @@ def replay_of(circuit: Circuit, X: Any, parameters: Sequence[Tensor]) -> Replay 
     wrt = [names[id(parameter)] for parameter in parameters]
     with recording_gradients(), keeping_random_state():
         inputs = _fixed_inputs(circuit, X)
-        if inputs is None or not _selects_weights(circuit, inputs[:1], wrt):
+        batch = None if inputs is None else circuit.bind(inputs)
+        if not isinstance(batch, LightningBatch) or batch.readout is None:
             return None
-        with torch.no_grad():
-            batch = circuit.bind(inputs)
-    if isinstance(batch, LightningBatch) and batch.readout is not None:
-        return Replay(batch, wrt)
-    return None
+        return Replay(batch, wrt) if _only_selects(circuit, batch, wrt) else None
 
 
 def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
@@ -98,6 +98,8 @@ def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
     model, layer = circuit.model, circuit.torch_layer
     stock = (qml.qnn.TorchLayer.forward, EngineLayer.forward)
     if model is not circuit.layer or type(layer).forward not in stock:
+        return None
+    if any(isinstance(module, torch.nn.modules.batchnorm._BatchNorm) for module in model.modules()):
         return None
     calls: list[tuple[Tensor, Tensor]] = []
 
@@ -119,13 +121,29 @@ def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
     return inputs if is_bare and not (is_random or inputs.requires_grad) else None
 
 
-def _selects_weights(circuit: Circuit, row: Tensor, wrt: Sequence[str]) -> bool:
+def _only_selects(circuit: Circuit, batch: LightningBatch, wrt: Sequence[str]) -> bool:
     """Whether all that the circuit function does with these weights is to pick their entries."""
-    current = {name: circuit.weights[name].detach() for name in wrt}
-    # Under vmap a branch on a weight fails. Other values show a dependence that has no gradient.
-    weights = {name: torch.stack([w, -w - w.sign() - 0.5]) for name, w in current.items()}
-    batch = circuit.bind(row.expand(2, -1), weights, wrt=wrt)
-    if not isinstance(batch, LightningBatch):
+    arguments = batch.request.arguments
+    computed = [batch.initial, *batch.trace.tables[len(arguments) :]]
+    if any(table is not None and table.requires_grad for table in computed):
         return False
-    computed = [batch.initial, *batch.trace.tables[len(batch.request.arguments) :]]
-    return all(t is None or (not t.requires_grad and t[0].equal(t[-1])) for t in computed)
+
+    # One row at two values of the weights: a branch on them then fails to trace, and a dependence
+    # that has no gradient shows in the angles.
+    pair = {name: value[:2].detach() for name, value in arguments.items()}
+    for name, value in pair.items():
+        first = value[:1]
+        if name in wrt:
+            pair[name] = torch.cat([first, -first - first.sign() - 0.5])
+        elif len(value) > 1:
+            pair[name] = torch.cat([first, first])
+    other = bind(replace(batch.request, arguments=pair, n_rows=2, wrt=tuple(wrt)))
+    if not isinstance(other, LightningBatch) or len(other.job.columns) != len(batch.job.columns):
+        return False
+    trained = {list(arguments).index(name) for name in wrt}
+    fixed = [
+        other.job.tables[table][:, column]
+        for (source, _), (table, column) in zip(batch.job.columns, other.job.columns, strict=True)
+        if source not in trained
+    ]
+    return all(a is None or np.array_equal(a[0], a[-1]) for a in (other.job.initial, *fixed))
