@@ -1,4 +1,6 @@
-"""The rival that shows what threads gain."""
+"""Control of threads between timings."""
+
+import time
 
 from hqnn_forge import _core
 
@@ -9,3 +11,8 @@ def on_one_thread(run):
         return run()
     finally:
         _core.set_thread_count(0)
+
+
+def let_pools_sleep():
+    """The idle threads of BLAS and OpenMP spin for a while, on cores that the next case needs."""
+    time.sleep(0.3)

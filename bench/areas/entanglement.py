@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from bench.harness import Case, Rival
-from bench.threads import on_one_thread
+from bench.threads import let_pools_sleep, on_one_thread
 from hqnn_forge import _core
 
 AMPLITUDES = 2**21  # 32 MB a batch
@@ -14,7 +14,7 @@ TORCH_SHARE = 1 / 4
 
 
 def with_torch(states):
-    """Each qubit's reduced state from elementwise products, which beats einsum and bmm here."""
+    """Each qubit's reduced state from elementwise products."""
     n_qubits = states.shape[1].bit_length() - 1
     populations = states.real**2 + states.imag**2
     norms = populations.sum(1)
@@ -36,6 +36,7 @@ def cases():
     for n_qubits in (4, 6, 8, 10, 14, 18):
         states = random_states(AMPLITUDES, n_qubits)
         leading = torch.from_numpy(states[: int(len(states) * TORCH_SHARE)])
+        let_pools_sleep()
         yield Case(
             f"meyer_wallach, {len(states):,} states of {n_qubits} qubits",
             partial(_core.meyer_wallach, states),
@@ -44,6 +45,7 @@ def cases():
     for n_qubits in (12, 18, 24):
         states = random_states(2**24, n_qubits)
         ours = partial(_core.meyer_wallach, states)
+        let_pools_sleep()
         yield Case(
             f"meyer_wallach, {len(states):,} x {n_qubits} qubits, all threads",
             ours,

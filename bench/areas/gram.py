@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dgemm
 
 from bench.harness import Case, Rival
-from bench.threads import on_one_thread
+from bench.threads import let_pools_sleep, on_one_thread
 from hqnn_forge import _core
 
 WEIGHT = 0.25
@@ -48,4 +48,5 @@ def cases():
             if rows * depth >= 10**6:
                 alone = partial(on_one_thread, updating(_core.add_gram, left, right))
                 rivals.append(Rival({"one thread": alone}, goal=1.8))
+            let_pools_sleep()
             yield Case(f"K += w {name}, {rows:,} rows, depth {depth:,}", ours, rivals)

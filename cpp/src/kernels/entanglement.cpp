@@ -88,25 +88,17 @@ struct LaneSums {
   Vector zero, one, real, imag;
 };
 
-/// Adds a block's share to the qubits whose pairs of amplitudes lie within one vector.
-void add_lane_qubits(const double* block, size_t n_qubits, LaneSums* sums) {
-  Vector squares{}, real[2] = {}, imag[2] = {};
-  for (size_t at = 0; kLaneQubits > 0 && at < doubles_in(n_qubits); at += kLanes) {
-    __builtin_prefetch(block + at + kPrefetchDoubles);
-    const Vector value = load(block + at);
-    squares += value * value;
-    real[0] += value * exchange_lanes<2 % kLanes>(value);
-    imag[0] += value * exchange_lanes<3 % kLanes>(value);
-    real[1] += value * exchange_lanes<4 % kLanes>(value);
-    imag[1] += value * exchange_lanes<5 % kLanes>(value);
-  }
-  for (size_t k = 0; k != kLaneQubits; ++k) {
-    Vector is_zero{};  // each pair was met from both ends, and only this end counts
-    for (size_t lane = 0; lane < kLanes; ++lane) is_zero[lane] = !(lane & doubles_in(k));
-    sums[k].zero += is_zero * squares;
-    sums[k].one += (1 - is_zero) * squares;
-    sums[k].real += is_zero * real[k];
-    sums[k].imag += is_zero * imag[k];
+/// Adds the share of two vectors to each qubit from kQubit up whose pairs lie within one vector.
+template <size_t kQubit = 0>
+[[gnu::always_inline]] inline void add_lane_qubits(Vector first, Vector second, LaneSums* sums) {
+  if constexpr (kQubit != kLaneQubits) {
+    Vector low = first, high = second;
+    exchange_corners<doubles_in(kQubit)>(low, high);
+    sums[kQubit].zero += low * low;
+    sums[kQubit].one += high * high;
+    sums[kQubit].real += low * high;
+    sums[kQubit].imag += low * exchange_lanes<1>(high);
+    add_lane_qubits<kQubit + 1>(first, second, sums);
   }
 }
 
@@ -153,7 +145,14 @@ void add_block(const double* block, size_t n_qubits, size_t first, LaneSums* sum
       add_block(block + at, next, first, sums);
     }
   } else if (first == 0) {
-    add_lane_qubits(block, n_qubits, sums);
+    LaneSums held[] = {sums[0], sums[1]};  // in registers
+    for (size_t at = 0; at < doubles_in(n_qubits); at += 2 * kLanes) {
+      __builtin_prefetch(block + at + kPrefetchDoubles);
+      __builtin_prefetch(block + at + kPrefetchDoubles + kLanes);
+      add_lane_qubits(load(block + at), load(block + at + kLanes), held);
+    }
+    sums[0] = held[0];
+    sums[1] = held[1];
   }
   for (; next + kGroupQubits <= n_qubits; next += kGroupQubits) {
     add_group<kGroupQubits>(block, n_qubits, next, sums);

@@ -35,15 +35,21 @@ constexpr size_t interleaved_lane(size_t lane) {
   return (lane & kStep ? lane - kStep + kLanes : lane) + kOffset;
 }
 
+/// Afterwards `upper` holds the lanes of both whose index lacks the bit kStep, and `lower` the
+/// rest.
+template <size_t kStep>
+inline void exchange_corners(Vector& upper, Vector& lower) {
+  const Vector lacking = shuffle<interleaved_lane<kStep, 0>>(upper, lower);
+  lower = shuffle<interleaved_lane<kStep, kStep>>(upper, lower);
+  upper = lacking;
+}
+
 /// Transposes the square of kLanes vectors at `rows`, by exchanging ever larger corners.
 template <size_t kStep = 1>
 [[gnu::always_inline]] inline void transpose(Vector* rows) {
 #pragma GCC unroll 8
   for (size_t row = 0; row < kLanes; ++row) {
-    if (row & kStep) continue;
-    const Vector upper = rows[row], lower = rows[row + kStep];
-    rows[row] = shuffle<interleaved_lane<kStep, 0>>(upper, lower);
-    rows[row + kStep] = shuffle<interleaved_lane<kStep, kStep>>(upper, lower);
+    if (!(row & kStep)) exchange_corners<kStep>(rows[row], rows[row + kStep]);
   }
   if constexpr (2 * kStep < kLanes) transpose<2 * kStep>(rows);
 }
