@@ -129,9 +129,9 @@ def _traced(node: Node, results: list[Tensor | None]) -> list[Tensor | None] | N
     except RuntimeError:  # an earlier backward pass has freed what the node had saved
         return None
     gradients = returned if isinstance(returned, tuple) else (returned,)
-    masks = [None if g is None else g.to_dense().isnan() for g in gradients]
-    if operation == "copy_slices":  # a write to a view, which may be `relu_`: the base stays as is
-        masks[0] = results[0]
+    masks: list[Any] = [None if g is None else g.to_dense().isnan() for g in gradients]
+    if operation == "copy_slices" and masks[0] is not None:
+        masks[0] |= results[0]  # a write to a view, which may have stopped the NaN as `relu_` does
     return masks
 
 
