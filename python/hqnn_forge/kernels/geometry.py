@@ -97,13 +97,14 @@ def kernel_concentration(K: Any) -> float:
         raise ValueError("K must have at least 2 rows to have off-diagonal entries, got 1")
     flat = kernel.ravel(order="K")  # the transpose has the same entries, so neither order copies
     count, total, squares = size * (size - 1), 0.0, 0.0
+    ones = np.ones(min(size**2, _BLOCK_ENTRIES))
     with np.errstate(invalid="ignore", over="ignore"):
         # One pass is accurate if the deviations are taken from a value near the mean.
         centre = flat[1 : size + 1].mean()
         for start in range(0, size**2, _BLOCK_ENTRIES):
             deviations = flat[start : start + _BLOCK_ENTRIES] - centre
             deviations[-start % (size + 1) :: size + 1] = 0  # the diagonal
-            total += deviations.sum()
+            total += deviations @ ones[: len(deviations)]  # faster than a sum
             squares += deviations @ deviations
         if not math.isfinite(squares + kernel.trace()):
             check_finite("K", kernel)
