@@ -6,6 +6,7 @@ from . import kernels as kernels
 from . import models as models
 from . import noise as noise
 from . import rydberg as rydberg
+from . import study as study
 from ._engine import as_layer as as_layer
 from .report import Report as Report
 from .report import diagnose as diagnose

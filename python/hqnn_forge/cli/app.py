@@ -8,7 +8,9 @@ import typer
 
 from . import terminal
 from .diagnose import diagnose
+from .path_kernel import path_kernel
 from .separation import separation
+from .xor_study import xor_study
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -16,6 +18,8 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 app.command()(diagnose)
 app.command()(separation)
+app.command()(path_kernel)
+app.command()(xor_study)
 
 
 @app.callback(invoke_without_command=True)

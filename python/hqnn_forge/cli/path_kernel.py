@@ -1,0 +1,59 @@
+"""``hqnn-forge path-kernel``: whether the quantum path kernel helps on a table."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from . import options, terminal
+
+
+def _count(text: str, minimum: int = 1) -> Any:
+    return typer.Option(metavar="N", min=minimum, help=text)
+
+
+def path_kernel(
+    file: options.TableFile,
+    label: options.Label,
+    drop: options.Drop = None,
+    decimal_comma: options.DecimalComma = False,
+    qubits: Annotated[int, _count("Reduce a wider table to N principal components.")] = 4,
+    layers: Annotated[int, _count("Layers of the circuit.")] = 10,
+    epochs: Annotated[int, _count("Epochs of training.")] = 200,
+    folds: Annotated[int, _count("Cross-validation folds.", minimum=2)] = 5,
+    max_rows: Annotated[int, _count("Subsample a longer table to this many rows.")] = 2000,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save plots and table as .png, .pdf or .svg, or .json."),
+    ] = None,
+    as_json: options.Json = False,
+    seed: options.Seed = 0,
+) -> None:
+    """Cross-validate the quantum path kernel against a classical SVM."""
+    import numpy as np
+
+    from hqnn_forge import study
+    from hqnn_forge.study.contest_result import check_suffix
+
+    if out is not None:
+        check_suffix(out)
+        options.check_folder(out)
+    with terminal.working():
+        table = options.load_table(file, label, drop, decimal_comma)
+        contest = study.kernel_contest(
+            table.features,
+            np.array(table.classes)[table.labels],
+            qubits=qubits,
+            layers=layers,
+            epochs=epochs,
+            folds=folds,
+            max_rows=max_rows,
+            seed=seed,
+        )
+        if (n_used := sum(contest.class_sizes.values())) < contest.n_rows:
+            terminal.note(f"{n_used:,} of {contest.n_rows:,} rows were used; see --max-rows")
+        if contest.settings["folds"] < folds:
+            terminal.note(f"the smallest class allows only {contest.settings['folds']} folds")
+        if out is not None:
+            contest.save(out)
+    terminal.show(contest, contest.to_dict(), as_json)

@@ -1,0 +1,5 @@
+"""Experiments that set the path kernel beside its baselines, on the XOR mixture or a table."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,4 @@
+from .contest import kernel_contest as kernel_contest
+from .contest_result import KernelContest as KernelContest
+from .grid import XorGrid as XorGrid
+from .xor import xor_study as xor_study

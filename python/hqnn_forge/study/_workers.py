@@ -1,0 +1,74 @@
+"""Spreads cells over local processes or a Dask cluster, and yields each as it finishes.
+
+Only the caller writes files, so the workers need no shared disk.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
+
+import joblib
+
+from hqnn_forge import _core
+
+from ._folder import Outcome
+from .grid import Cell, XorGrid
+
+Finished = Generator[tuple[Cell, Outcome], None, None]
+
+_CONNECT_SECONDS = 10
+
+
+def on_this_machine(grid: XorGrid, cells: Sequence[Cell], jobs: int) -> Finished:
+    # Loky starts fresh interpreters: a forked copy of torch's thread pool can hang.
+    with joblib.parallel_config(
+        "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
+    ):
+        run = joblib.Parallel(min(jobs, len(cells)), return_as="generator_unordered", batch_size=1)
+    try:
+        yield from run(joblib.delayed(_run)(cell, grid) for cell in cells)
+    except BrokenExecutor as error:
+        raise ChildProcessError(
+            "a worker process died, perhaps for lack of memory; resume the study with fewer jobs"
+        ) from error
+
+
+def on_cluster(grid: XorGrid, cells: Sequence[Cell], scheduler: str) -> Finished:
+    # Not through joblib, whose Dask backend waits forever for a task that a worker cannot load.
+    try:
+        import distributed
+    except ImportError as error:
+        raise ValueError("a scheduler needs Dask: pip install 'hqnn-forge[dask]'") from error
+
+    with distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+        for future in distributed.as_completed(
+            client.map(_run, cells, grid=grid, pure=False), loop=client.loop
+        ):
+            try:
+                finished = future.result()
+            except (CancelledError, ImportError, RuntimeError, distributed.KilledWorker) as error:
+                raise ChildProcessError(
+                    f"the cluster at {scheduler} failed ({type(error).__name__}: {error}); "
+                    "check that it runs and has hqnn-forge installed, then resume the study"
+                ) from error
+            yield finished
+
+
+def _run(cell: Cell, grid: XorGrid) -> tuple[Cell, Outcome]:
+    from ._cell import run_cell  # only a process that runs cells pays for loading torch
+
+    return cell, run_cell(grid, cell)
+
+
+def _start_worker(parent: int) -> None:
+    """Keep to one core, and end once the study is killed, which loky alone would not notice."""
+    _core.set_thread_count(1)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
