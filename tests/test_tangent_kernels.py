@@ -120,6 +120,15 @@ def test_a_model_that_insists_on_float32_keeps_it():
     assert_close(tangent_kernel(model, X), expected @ expected.T, 1e-5)
 
 
+def test_a_torch_layer_with_its_own_forward_is_refused():
+    class Doubled(qml.qnn.TorchLayer):
+        def forward(self, inputs):
+            return 2 * super().forward(inputs)
+
+    with pytest.raises(ValueError, match="Doubled overrides"):
+        tangent_kernel(Doubled(own_layer().qnode, {"weights": (2, 3), "bias": ()}), points(2))
+
+
 def test_fisher_matrix_of_a_whole_model_is_batched(monkeypatch):
     monkeypatch.delattr(Network, "_of_row")
     model, X = HybridBinaryClassifier(3, 3, 2), points(5)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,8 +14,9 @@ from .circuit import Circuit
 from .devices import is_stock_simulator
 from .interception import model_input, replaced_forward
 from .isolation import keeping_random_state, random_state_mark, recording_gradients
-from .layer import EngineLayer, as_rows
+from .layer import as_rows
 from .lightning import LightningBatch
+from .network import has_own_forward
 from .paths import bind
 from .program import Array, Job
 
@@ -96,8 +96,7 @@ def replay_of(circuit: Circuit, X: Any, parameters: Sequence[Tensor]) -> Replay 
 def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
     """What the circuit is given, if that is the same at each call and the model does no more."""
     model, layer = circuit.model, circuit.torch_layer
-    stock = (qml.qnn.TorchLayer.forward, EngineLayer.forward)
-    if model is not circuit.layer or type(layer).forward not in stock:
+    if model is not circuit.layer or has_own_forward(layer):
         return None
     if any(isinstance(module, torch.nn.modules.batchnorm._BatchNorm) for module in model.modules()):
         return None
