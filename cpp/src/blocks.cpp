@@ -14,6 +14,9 @@ namespace {
 using std::ptrdiff_t;
 using std::size_t;
 
+/// How far ahead rows are asked for, as sampled ones each miss the cache.
+constexpr size_t kPrefetchRows = 24;
+
 /// Calls `visit(data, group, first_column)` for each group of columns, with `data` of its own type.
 template <class Visit>
 void for_each_group(const Features& features, Visit visit) {
@@ -81,9 +84,17 @@ void read_rows(const Features& features, std::span<const size_t> rows, const dou
                double* target) {
   const size_t cols = features.cols();
   for_each_group(features, [=](auto data, Features::Columns group, size_t first_column) {
+    const auto row = [=](size_t i) {
+      return data + static_cast<ptrdiff_t>(rows[i]) * group.row_stride;
+    };
     const auto copy = [=](ptrdiff_t col_stride) {
       for (size_t i = 0; i < rows.size(); ++i) {
-        const auto from = data + static_cast<ptrdiff_t>(rows[i]) * group.row_stride;
+        if (i + kPrefetchRows < rows.size()) {
+          const auto later = row(i + kPrefetchRows);
+          __builtin_prefetch(later);
+          __builtin_prefetch(later + (static_cast<ptrdiff_t>(group.count) - 1) * col_stride);
+        }
+        const auto from = row(i);
         double* __restrict to = target + i * cols + first_column;
         for (size_t k = 0; k < group.count; ++k) {
           to[k] = from[static_cast<ptrdiff_t>(k) * col_stride] * scales[first_column + k];
