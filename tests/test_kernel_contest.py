@@ -80,10 +80,10 @@ def test_quantum_rows_equal_the_classifier_from_the_same_weights(kernel, method,
     np.testing.assert_allclose(contest.accuracies[f"{method}_kernel"].by_fold, expected)
 
 
-def test_units_do_not_matter():
+def test_units_and_class_names_do_not_matter():
     X, y = datasets.load_iris(return_X_y=True)
-    plain, scaled = (kernel_contest(X * u, y, **QUICK) for u in (1, [1e300, 1e-300, 1, 1e5]))
-    assert plain.accuracies == scaled.accuracies
+    changed = kernel_contest(X * [1e300, 1e-300, 1, 1e5], np.array(["c", "a", "b"])[y], **QUICK)
+    assert changed.accuracies == kernel_contest(X, y, **QUICK).accuracies
 
 
 def test_one_feature_a_rare_class_and_too_many_rows():
@@ -143,6 +143,7 @@ def test_bad_options_are_refused_in_one_line(run, options, message):
     [
         (np.eye(4), [0, 0, 0, 0], "two classes"),
         (np.eye(4), [0, 0, 0, 1], "class '1' has one row"),
+        (np.eye(4), [0, 1, None, 1], "missing label, got one in row 2"),
         (np.eye(4), [0, 1], "one label for each"),
         (pd.DataFrame(np.ones((4, 2))), [0, 0, 1, 1], "no feature varies"),
     ],

@@ -2,7 +2,9 @@ import itertools
 import json
 import math
 import pickle
+import runpy
 from functools import reduce
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -203,3 +205,11 @@ def test_config_and_pickle_rebuild_the_map_which_cannot_be_changed():
 def test_bad_input_is_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_the_example_shows_the_readout_fading(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/rydberg_dephasing.py"))
+    table = example["main"](tmp_path / "figure.png")
+    for column in ("purity", "distance between classes", "Fisher ratio, 100 shots"):
+        assert table[column].iloc[-1] < table[column].iloc[0] / 2
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

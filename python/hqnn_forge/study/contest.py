@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -147,14 +148,19 @@ def kernel_contest(
 
 
 def _encoded(y: Any, n_rows: int) -> tuple[list[str], Indices]:
-    """The classes' names, and each row's position among them."""
-    names, labels, sizes = np.unique(to_numpy(y).ravel(), return_inverse=True, return_counts=True)
+    """The classes' names, and each row's position among them.
+
+    They are in order of appearance, so that no result depends on how they are spelled.
+    """
+    labels, names = pd.factorize(to_numpy(y).ravel())
     classes = list(map(str, names))
     if len(labels) != n_rows:
         raise ValueError(f"y must have one label for each of the {n_rows} rows, got {len(labels)}")
+    if labels.min() < 0:
+        raise ValueError(f"y must have no missing label, got one in row {labels.argmin()}")
     if len(classes) < 2:
         raise ValueError(f"y must hold at least two classes, got only {classes[0]!r}")
-    if sizes.min() < 2:
+    if (sizes := np.bincount(labels)).min() < 2:
         raise ValueError(
             f"class {classes[sizes.argmin()]!r} has one row, but cross-validation needs two or more"
         )
