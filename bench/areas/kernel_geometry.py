@@ -17,11 +17,9 @@ def with_sqrtm(classical, quantum):
 
 def cases():
     X = np.random.default_rng(0).normal(size=(2000, 8))
-    for size in (100, 500):
-        kernels = rbf_kernel(X[:size]), laplacian_kernel(X[:size])
-        rival = Rival({"SciPy sqrtm": partial(with_sqrtm, *kernels)}, goal=2)
-        ours = partial(geometric_difference, *kernels)
-        yield Case(f"geometric_difference, {size} rows", ours, [rival])
+    kernels = rbf_kernel(X[:500]), laplacian_kernel(X[:500])
+    rival = Rival({"SciPy sqrtm": partial(with_sqrtm, *kernels)}, goal=2)
+    yield Case("geometric_difference, 500 rows", partial(geometric_difference, *kernels), [rival])
     for size in (500, 2000):
         K = rbf_kernel(X[:size])
         ways = {

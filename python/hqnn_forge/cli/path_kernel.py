@@ -29,7 +29,7 @@ def path_kernel(
     as_json: options.Json = False,
     seed: options.Seed = 0,
 ) -> None:
-    """Cross-validate the quantum path kernel against a classical SVM."""
+    """Compare the quantum path kernel with a classical SVM."""
     import numpy as np
 
     from hqnn_forge import study

@@ -62,6 +62,7 @@ def _figure(folder: Folder, name: str, title: str, xlabel: str, ylabel: str) -> 
     yield panels
     for noise, ax in panels.items():
         ax.set(title=f"noise {noise:g}", xlabel=xlabel)
+        ax.tick_params(labelbottom=True)
     for ax in axes[:, 0]:
         ax.set(ylabel=ylabel)
     figure.suptitle(title)
@@ -84,7 +85,6 @@ def _draw_data(folder: Folder, panels: Panels) -> None:
         for label, marker in {1: "o", -1: "s"}.items():
             ax.plot(*X[y == label, :2].T, marker, markersize=4, label=f"class {label:+}")
         ax.plot(*corners, "+", markersize=9, color="black", label="centres")
-        ax.set_box_aspect(1)
 
 
 def _draw_training(folder: Folder, features: int, losses: Panels, drifts: Panels) -> None:
