@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from hqnn_forge import diagnostics as d
 from hqnn_forge.encoding import AmplitudeEncodingLayer, QuantumEncodingLayer
+from hqnn_forge.kernels import tangent_kernel
 
 X = torch.linspace(1, 2, 27).reshape(9, 3)
 MEASURES = [
@@ -19,6 +20,7 @@ MEASURES = [
     lambda layer, **jobs: (
         d.effective_dimension(layer, X, n_data=99, **jobs).mean_normalized_spectrum
     ),
+    lambda layer, **jobs: tangent_kernel(layer, X, **jobs),
 ]
 
 

@@ -58,7 +58,6 @@ class Network:
         self._tensors = dict([*module.named_parameters(), *module.named_buffers()])
         self._names = _names_in(self._tensors, parameters)
         self._arguments = _names_in(circuit.weights if circuit else {}, parameters)
-        self.is_quantum = None not in self._arguments
         self.is_bare = self._is_circuit_alone = self._is_probed = False
         self._in_float64 = True
 
@@ -100,7 +99,8 @@ class Network:
             inputs, measured = calls[0]
             self.is_bare = len(calls) == 1 and result is measured and result._version == 0
             is_layer = self.is_bare and self.module is self.circuit.layer
-            self._is_circuit_alone = is_layer and self.is_quantum and not inputs.requires_grad
+            is_quantum = None not in self._arguments and not inputs.requires_grad
+            self._is_circuit_alone = is_layer and is_quantum
         self._is_probed = True
         return result
 

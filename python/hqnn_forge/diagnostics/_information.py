@@ -77,10 +77,7 @@ class Information:
             stacked = scores(outputs, jacobian).reshape(count, -1, self.n_params)
             return stacked.mT @ stacked
 
-        # Classical layers take one value of their weights at a time.
-        draw_bytes = (
-            n_rows * row_bytes + 8 * self.n_params**2 if self._network.is_quantum else 2**62
-        )
+        draw_bytes = n_rows * row_bytes + 8 * self.n_params**2
         with _progress.task("Fisher information") as update:
             for some in row_blocks(n_draws, draw_bytes):
                 total = torch.zeros((), dtype=torch.float64)

@@ -13,16 +13,16 @@ from ._base import CircuitLayer
 def ising_circuit(
     n_qubits: int, n_layers: int, shared_weights: bool, inputs: Tensor, weights: Tensor
 ) -> Measurements:
-    def angle(layer: int, column: int, wire: int) -> Tensor:
-        return weights[layer, column] if shared_weights else weights[layer, column, wire]
+    def angles(sublayer: Tensor) -> list[Tensor]:
+        return [sublayer] * n_qubits if shared_weights else list(sublayer)
 
     for wire in range(n_qubits):
         qml.RY(inputs[..., wire], wire)
     for layer in range(n_layers):
-        for wire in range(n_qubits):
-            qml.IsingZZ(angle(layer, 0, wire), [wire, (wire + 1) % n_qubits])
-        for wire in range(n_qubits):
-            qml.RX(angle(layer, 1, wire), wire)
+        for wire, angle in enumerate(angles(weights[layer, 0])):
+            qml.IsingZZ(angle, [wire, (wire + 1) % n_qubits])
+        for wire, angle in enumerate(angles(weights[layer, 1])):
+            qml.RX(angle, wire)
     return [qml.expval(qml.Z(0))]
 
 

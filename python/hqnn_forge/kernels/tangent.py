@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class
-from hqnn_forge._engine import Circuit, Network, row_blocks, undisturbed
+from hqnn_forge._engine import Circuit, Network, row_blocks, undisturbed, workers
 from hqnn_forge._tensors import check_finite
 
 from ._parameters import FlatParameters
@@ -26,7 +26,7 @@ TILE_BYTES = 2**26
 """The Jacobians that are kept for reuse. Any beyond these are computed again."""
 
 
-def tangent_kernel(model: Any, X: Any, Y: Any = None) -> Tensor:
+def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = None) -> Tensor:
     """The neural tangent kernel at the model's current weights.
 
     ``K[i, j]`` sums, over the outputs and all trainable parameters, quantum and classical, the
@@ -38,6 +38,8 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None) -> Tensor:
         A layer, a classifier, or any module with one quantum layer.
     X, Y : array-like of shapes (M, n_features) and (N, n_features)
         `Y` defaults to `X`, and the result is then exactly symmetric.
+    n_jobs : int, optional
+        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
 
     Returns
     -------
@@ -51,11 +53,11 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None) -> Tensor:
     """
     current = FlatParameters(Circuit(model).model).read()
     check_finite("the model's weights", current)
-    return path_kernel(model, WeightPath(current[None]), X, Y)
+    return path_kernel(model, WeightPath(current[None]), X, Y, n_jobs=n_jobs)
 
 
 def path_kernel(
-    model: Any, path: WeightPath, X: Any, Y: Any = None, *, weights: Any = None
+    model: Any, path: WeightPath, X: Any, Y: Any = None, *, weights: Any = None, n_jobs: int | None = None
 ) -> Tensor:
     """The mean of the tangent kernels along a path (Incudini et al., arXiv:2212.11826).
 
@@ -64,7 +66,7 @@ def path_kernel(
 
     Parameters
     ----------
-    model, X, Y
+    model, X, Y, n_jobs
         As for `tangent_kernel`.
     path : WeightPath
         Usually ``train_path(...).thin()``.
@@ -82,7 +84,7 @@ def path_kernel(
     >>> path_kernel(IsingEncodingLayer(3, 2), path.thin(), torch.rand(5, 3)).shape
     torch.Size([5, 5])
     """
-    with _Jacobians.along(model, path, X) as jacobians:
+    with workers(n_jobs), _Jacobians.along(model, path, X) as jacobians:
         left = jacobians.data
         right = left if Y is None else model_rows(jacobians.circuit, "Y", Y)
         if right.shape[1:] != left.shape[1:]:
