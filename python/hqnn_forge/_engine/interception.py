@@ -4,18 +4,29 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+import pennylane as qml
 import torch
 from torch import Tensor, nn
 
 from .._checks import to_numpy
 from .batch import NotApplicableError
-from .layer import as_rows
+from .layer import EngineLayer, as_rows
 
 _NO_INPUTS = torch.empty(0, dtype=torch.float64)  # an ansatz is called without any
 
 
+def has_own_forward(layer: nn.Module) -> bool:
+    """Whether a quantum layer may do more than run its circuit, which interception would skip."""
+    return type(layer).forward not in (qml.qnn.TorchLayer.forward, EngineLayer.forward)
+
+
 @contextmanager
 def replaced_forward(layer: nn.Module, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    if has_own_forward(layer):
+        raise NotApplicableError(
+            f"{type(layer).__name__} overrides TorchLayer.forward; move what it adds into a module "
+            "that holds a plain TorchLayer"
+        )
     attributes = vars(layer)
     own = attributes.get("forward")
     attributes["forward"] = lambda inputs=_NO_INPUTS: forward(inputs)

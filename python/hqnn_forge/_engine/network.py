@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
-import pennylane as qml
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +12,7 @@ from .batch import Batch, NotApplicableError, each_cotangent, flat_gradients, ta
 from .circuit import Circuit
 from .interception import first_inputs, model_input, never_called, replaced_forward
 from .isolation import recording_gradients
-from .layer import EngineLayer, as_rows, input_name, like_torch_layer
+from .layer import as_rows, input_name, like_torch_layer
 from .rowwise import RowWise
 
 Cotangents = Callable[[Tensor], Tensor]
@@ -22,11 +21,6 @@ Cotangents = Callable[[Tensor], Tensor]
 
 class _NotRowWiseError(Exception):
     """A batch is not the same to the module as its rows are, one by one."""
-
-
-def has_own_forward(layer: nn.Module) -> bool:
-    """Whether a quantum layer may do more than run its circuit, which interception would skip."""
-    return type(layer).forward not in (qml.qnn.TorchLayer.forward, EngineLayer.forward)
 
 
 class Network:
@@ -70,11 +64,6 @@ class Network:
 
     def probe(self, X: Any) -> Tensor:
         """The module's result for the first row, with its autograd graph."""
-        if self._layer is not None and has_own_forward(self._layer):
-            raise NotApplicableError(
-                f"{type(self._layer).__name__} overrides TorchLayer.forward; move what it adds "
-                "into a module that holds a plain TorchLayer"
-            )
         with recording_gradients():
             with suppress(Exception):  # a real fault surfaces again in the module's own dtype
                 return self._probe(X)

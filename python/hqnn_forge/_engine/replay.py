@@ -12,11 +12,10 @@ from torch import Tensor
 from .batch import row_blocks
 from .circuit import Circuit
 from .devices import is_stock_simulator
-from .interception import model_input, replaced_forward
+from .interception import has_own_forward, model_input, replaced_forward
 from .isolation import keeping_random_state, random_state_mark, recording_gradients
 from .layer import as_rows
 from .lightning import LightningBatch
-from .network import has_own_forward
 from .paths import bind
 from .program import Array, Job
 

@@ -57,7 +57,13 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = No
 
 
 def path_kernel(
-    model: Any, path: WeightPath, X: Any, Y: Any = None, *, weights: Any = None, n_jobs: int | None = None
+    model: Any,
+    path: WeightPath,
+    X: Any,
+    Y: Any = None,
+    *,
+    weights: Any = None,
+    n_jobs: int | None = None,
 ) -> Tensor:
     """The mean of the tangent kernels along a path (Incudini et al., arXiv:2212.11826).
 
