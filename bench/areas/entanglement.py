@@ -10,7 +10,6 @@ from bench.threads import let_pools_sleep, on_one_thread
 from hqnn_forge import _core
 
 AMPLITUDES = 2**21  # 32 MB a batch
-TORCH_SHARE = 1 / 4
 
 
 def with_torch(states):
@@ -35,12 +34,11 @@ def random_states(n_amplitudes, n_qubits):
 def cases():
     for n_qubits in (4, 6, 8, 10, 14, 18):
         states = random_states(AMPLITUDES, n_qubits)
-        leading = torch.from_numpy(states[: int(len(states) * TORCH_SHARE)])
         let_pools_sleep()
         yield Case(
             f"meyer_wallach, {len(states):,} states of {n_qubits} qubits",
             partial(_core.meyer_wallach, states),
-            [Rival({"batched torch": partial(with_torch, leading)}, goal=20, share=TORCH_SHARE)],
+            [Rival({"batched torch": partial(with_torch, torch.from_numpy(states))}, goal=20)],
         )
     for n_qubits in (12, 18, 24):
         states = random_states(2**24, n_qubits)
