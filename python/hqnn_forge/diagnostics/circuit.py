@@ -7,7 +7,7 @@ before any transform of the QNode or the device, decomposed to `LOGICAL_GATE_SET
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pennylane as qml
 import torch
@@ -23,6 +23,11 @@ from ._gates import LOGICAL_GATE_SET, decompose
 from ._inert import count_inert_parameters, count_inert_weights
 from ._samples import Trial, default_trial, generic_trial, inert_masks, own_weights, trial_on
 from ._value_reads import ValueReads
+from ._wiring import Wiring
+from .dead import dead_weights
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = [
     "LOGICAL_GATE_SET",
@@ -82,6 +87,9 @@ class CircuitSummary:
         plain = replace(self, gate_counts=dict(self.gate_counts))
         return asdict(plain) | {"n_effective_params": self.n_effective_params}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_target"}
+
     def __str__(self) -> str:
         rows = {
             "qubits": self.n_qubits,
@@ -96,6 +104,19 @@ class CircuitSummary:
         width = max(map(len, rows))
         title = f"Circuit summary: {self.layer_type} on {self.device_name} ({self.diff_method})"
         return "\n".join([title, *(f"  {label:{width}} : {n}" for label, n in rows.items())])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the circuit, with the angles of its `dead_weights` marked.
+
+        This runs the model that `circuit_summary` was given. A copy of the summary has none.
+        """
+        from hqnn_forge.plots.circuit import plot_circuit
+
+        if (target := vars(self).get("_target")) is None:
+            raise ValueError(
+                "a copied or rebuilt summary has no circuit; use circuit_summary(model)"
+            )
+        return plot_circuit(Wiring(Circuit(target)).diagram(dead_weights(target)), ax)
 
 
 def circuit_summary(target: nn.Module) -> CircuitSummary:
@@ -121,7 +142,7 @@ def circuit_summary(target: nn.Module) -> CircuitSummary:
     trial = generic_trial(circuit)
     masks = inert_masks(circuit, list(names.values()), trial).values()
     gates = _default_gates(circuit, trial)
-    return CircuitSummary(
+    summary = CircuitSummary(
         layer_type=type(circuit.layer).__name__,
         n_qubits=circuit.n_qubits,
         n_trainable_params=sum(value.numel() for value in names),
@@ -133,6 +154,8 @@ def circuit_summary(target: nn.Module) -> CircuitSummary:
         diff_method=str(circuit.qnode.diff_method),
         n_inert_params=sum(int(mask.sum()) for mask in masks),
     )
+    vars(summary)["_target"] = target  # for `plot` alone: no field, so not compared or stored
+    return summary
 
 
 def draw_circuit(target: nn.Module, inputs: Tensor | None = None, decimals: int = 2) -> str:

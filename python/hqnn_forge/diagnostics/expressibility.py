@@ -6,7 +6,7 @@ Both measures are those of Sim, Johnson and Aspuru-Guzik, Advanced Quantum Techn
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,10 +17,14 @@ from torch import Tensor, nn
 from .. import _core, _progress
 from .._checks import check_count, to_numpy
 from .._engine import undisturbed, workers
+from .._histograms import histogram
 from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs
 from ._states import fixed_input, layer_circuit, state_blocks, state_sampler
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SATURATED_SHARE = 0.99
 
@@ -83,6 +87,12 @@ class ExpressibilityResult:
         """The scalar fields."""
         return scalar_fields(self)
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the histogram of the fidelities against that of Haar-random states."""
+        from hqnn_forge.plots.measures import plot_fidelities
+
+        return plot_fidelities(histogram(self.fidelities, self.n_bins), self.n_qubits, ax)
+
 
 @dataclass(frozen=True)
 class EntanglingCapabilityResult:
@@ -109,6 +119,13 @@ class EntanglingCapabilityResult:
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
         return scalar_fields(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the histogram of `values`, with their mean and the Haar mean."""
+        from hqnn_forge.plots.measures import plot_entanglement
+
+        means = self.entangling_capability, self.haar_reference
+        return plot_entanglement(histogram(self.values), *means, ax)
 
 
 def expressibility(

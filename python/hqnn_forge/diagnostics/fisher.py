@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -19,6 +19,9 @@ from ._draws import InitFn, InitName, draw_angles, init_name, seeded, split_colu
 from ._information import Information, Scope, tensor_slices
 from ._likelihood import Likelihood
 from ._records import scalar_fields
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RANK_CUTOFF = 1e-10
 
@@ -70,6 +73,13 @@ class FisherSpectrum:
         derived = {"trace": self.trace, "rank": self.rank, "eigenvalues": self.eigenvalues.tolist()}
         return scalar_fields(self) | derived
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the eigenvalues on a log scale, with the zeros along the foot."""
+        from hqnn_forge.plots.measures import plot_spectrum
+
+        kind = "quantum Fisher" if self.likelihood == "quantum" else "Fisher"
+        return plot_spectrum(self.eigenvalues, f"{kind} eigenvalue", ax)
+
 
 @dataclass(frozen=True)
 class EffectiveDimensionResult:
@@ -105,6 +115,12 @@ class EffectiveDimensionResult:
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
         return scalar_fields(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw `mean_normalized_spectrum` on a log scale, with the zeros along the foot."""
+        from hqnn_forge.plots.measures import plot_spectrum
+
+        return plot_spectrum(self.mean_normalized_spectrum, "mean normalised eigenvalue", ax)
 
 
 def fisher_information_matrix(

@@ -7,7 +7,7 @@ Physical Review A 103, 032430, 2021). The gates bound its frequencies, so sampli
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pennylane as qml
@@ -30,6 +30,9 @@ from .._engine import (
 from ._draws import current_values, draw_angles, seeded
 from ._records import scalar_fields
 from ._states import fixed_input
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Array = NDArray[np.float64]
 
@@ -66,6 +69,12 @@ class FourierSpectrum:
         """All fields, the tensors as lists."""
         tensors = ("frequencies", "mean_magnitudes", "standard_errors")
         return scalar_fields(self) | {name: getattr(self, name).tolist() for name in tensors}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each frequency's mean magnitude, with its standard error."""
+        from hqnn_forge.plots.measures import plot_fourier
+
+        return plot_fourier(self.frequencies, self.mean_magnitudes, self.standard_errors, ax)
 
 
 def fourier_spectrum(

@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -33,6 +33,9 @@ from ._draws import InitFn as InitFn
 from ._draws import InitName as InitName
 from ._draws import current_values, draw_angles, init_name, layer_count, seeded, split_columns
 from ._records import scalar_fields
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CostFn = Callable[[Tensor], Tensor]
 
@@ -76,6 +79,12 @@ class GradientVarianceResult:
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
         return scalar_fields(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each weight's variance on a log scale, with the zeros along the foot."""
+        from hqnn_forge.plots.measures import plot_variances
+
+        return plot_variances(self.per_parameter, ax)
 
 
 def gradient_variance(
@@ -190,21 +199,31 @@ def _cost_slopes(cost_fn: CostFn, shape: torch.Size, outputs: Tensor) -> Tensor:
     return flat_gradients([costs], [torch.ones_like(costs)], [rows], len(rows))[:, None]
 
 
+class GradientSweep(list[GradientVarianceResult]):
+    """The list that `gradient_variance_sweep` returns."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the variance against the width, with the fits of `gradient_decay`."""
+        from hqnn_forge.plots.measures import plot_sweep
+
+        return plot_sweep(self, ax)
+
+
 def gradient_variance_sweep(
     build: Callable[[int, int], nn.Module],
     qubit_counts: Iterable[int],
     layer_counts: Iterable[int] = (2,),
     **kwargs: Any,
-) -> list[GradientVarianceResult]:
+) -> GradientSweep:
     """`gradient_variance` of ``build(n_qubits, n_layers)`` over a grid, qubits in the outer loop.
 
     `kwargs` go to `gradient_variance`. A generator among them is shared by the whole sweep.
     """
     layer_counts = list(layer_counts)
     with keeping_random_state():
-        return [
+        return GradientSweep(
             gradient_variance(build(q, n), **kwargs) for q in qubit_counts for n in layer_counts
-        ]
+        )
 
 
 def format_sweep(results: Sequence[GradientVarianceResult]) -> str:

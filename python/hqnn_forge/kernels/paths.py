@@ -3,7 +3,7 @@
 import math
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from hqnn_forge._tensors import check_finite, to_tensor
 
 from ._parameters import FlatParameters
 from ._settings import check_number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
 
@@ -124,6 +127,12 @@ class WeightPath:
                 raise ValueError(
                     f"{file} is damaged or is not a saved WeightPath: {error}"
                 ) from error
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss and the drift against the epoch; without losses, the drift alone."""
+        from hqnn_forge.plots.kernels import plot_path
+
+        return plot_path(self, ax)
 
 
 class PathRecorder:

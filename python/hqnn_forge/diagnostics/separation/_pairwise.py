@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class, to_numpy
+from hqnn_forge._histograms import distance_histograms
 
 from ._local import LocalFeatures
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from torch import Tensor
 
 
@@ -53,6 +55,12 @@ class PairwiseDistances:
         if not isinstance(other, PairwiseDistances):
             return NotImplemented
         return self.within.equal(other.within) and self.between.equal(other.between)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the histograms of `within` and `between`."""
+        from hqnn_forge.plots.measures import plot_distances
+
+        return plot_distances(distance_histograms(self.within, self.between), ax)
 
 
 def pairwise_distances(F: Any, y: Any) -> PairwiseDistances:

@@ -1,0 +1,1 @@
+from .kernels import kernel_matrix as kernel_matrix

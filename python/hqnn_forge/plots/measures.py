@@ -1,0 +1,149 @@
+"""Plots of the diagnostics, from plain numbers, so that a saved report can draw them too."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from hqnn_forge._checks import to_numpy
+from hqnn_forge._text import Record
+from hqnn_forge.diagnostics import GradientVarianceResult, gradient_decay
+from hqnn_forge.diagnostics.expressibility import haar_fidelity_bin_probabilities
+from hqnn_forge.diagnostics.fisher import RANK_CUTOFF
+
+from .canvas import BLUE, GREY, ORANGE, RED, axes
+
+ROUNDING = 1e-26  # the square of a gradient's rounding error
+
+
+def plot_fidelities(shares: Sequence[float], n_qubits: int, ax: Axes | None = None) -> Axes:
+    """A histogram of fidelities against the Haar one, as far as either has any mass."""
+    ax, edges = axes(ax), np.linspace(0, 1, len(shares) + 1)
+    haar = haar_fidelity_bin_probabilities(n_qubits, len(shares)).numpy()
+    ax.stairs(shares, edges, fill=True, color=BLUE, alpha=0.7, label="circuit")
+    ax.stairs(haar, edges, color=ORANGE, linewidth=1.8, label="Haar-random states")
+    last = np.flatnonzero(np.maximum(shares, haar) > 1e-4).max(initial=0)
+    ax.set(xlim=(0, edges[min(last + 6, len(shares))]), xlabel="fidelity", ylabel="share of pairs")
+    ax.legend()
+    return ax
+
+
+def plot_entanglement(
+    shares: Sequence[float], mean: float, haar: float, ax: Axes | None = None
+) -> Axes:
+    """A histogram of Meyer-Wallach values, with its mean and that of Haar-random states."""
+    ax = axes(ax)
+    ax.stairs(shares, np.linspace(0, 1, len(shares) + 1), fill=True, color=BLUE, alpha=0.7)
+    ax.axvline(mean, color="#111827", linewidth=1.2, label="circuit's mean")
+    ax.axvline(haar, color=ORANGE, linewidth=1.8, linestyle="--", label="Haar mean")
+    ax.set(xlim=(-0.02, 1.02), xlabel="Meyer-Wallach Q", ylabel="share of states")
+    ax.legend()
+    return ax
+
+
+def plot_spectrum(eigenvalues: Any, label: str, ax: Axes | None = None) -> Axes:
+    """Descending eigenvalues on a log scale. Those that the rank leaves out lie along the foot."""
+    values = to_numpy(eigenvalues)
+    ax = _with_zeros(axes(ax), values, values > RANK_CUTOFF * values.max(), 1, "o-")
+    ax.set(xlabel="place in the spectrum", ylabel=label)
+    return ax
+
+
+def plot_variances(variances: Any, ax: Axes | None = None) -> Axes:
+    """Each weight's gradient variance on a log scale, with the zeros along the foot."""
+    values = to_numpy(variances).ravel()
+    ax = _with_zeros(axes(ax), values, values > ROUNDING, 0, "o")
+    ax.set(xlabel="weight", ylabel="gradient variance")
+    return ax
+
+
+def _with_zeros(ax: Axes, values: Any, positive: Any, start: int, style: str) -> Axes:
+    places = start + np.arange(len(values))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.plot(places[positive], values[positive], style, color=BLUE, markersize=3.5, linewidth=1)
+    if positive.any():
+        ax.set_yscale("log")
+        ax.set_ylim(values[positive].min() / 10, values.max() * 10)
+    else:
+        ax.set_yticks([])
+    if len(zeros := places[~positive]):
+        foot: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "label": f"zero ({len(zeros):,})",
+        }
+        ax.plot(zeros, np.full(len(zeros), 0.03), "x", color=RED, markersize=4, **foot)
+        ax.legend(loc="upper right")
+    return ax
+
+
+def plot_sweep(results: Sequence[GradientVarianceResult], ax: Axes | None = None) -> Axes:
+    """Total variance against the width, with a fitted line where there are two widths or more."""
+    try:
+        fits = gradient_decay(results)
+    except ValueError:
+        fits = []
+    ax, groups = axes(ax), defaultdict(list)
+    pooled = any(fit.n_layers is None for fit in fits)
+    for result in results:
+        groups[result.init, None if pooled else result.n_layers].append(result)
+    fit_of = {(fit.init, fit.n_layers): fit for fit in fits}
+    for (init, depth), group in groups.items():
+        widths, totals, errors = np.array(
+            [(r.n_qubits, r.total_variance, r.total_variance_error) for r in group]
+        ).T
+        label = init if depth is None else f"{init}, {depth} layer{'s' * (depth != 1)}"
+        if fit := fit_of.get((init, depth)):
+            label += f": ×{fit.factor:.2f} a qubit ({fit.low:.2f} to {fit.high:.2f})"
+        colour = ax.errorbar(widths, totals, errors, fmt="o", markersize=4, label=label)[
+            0
+        ].get_color()
+        if fit:
+            ends = np.array([widths.min(), widths.max()])
+            ax.plot(ends, fit.amplitude * fit.factor**ends, color=colour, linewidth=1)
+    if any(result.total_variance > 0 for result in results):
+        ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="qubits", ylabel="total gradient variance")
+    if groups:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def plot_fourier(frequencies: Any, magnitudes: Any, errors: Any, ax: Axes | None = None) -> Axes:
+    """A stem for each frequency, with the standard error of its mean magnitude."""
+    ax, x, y = axes(ax), to_numpy(frequencies), to_numpy(magnitudes)
+    ax.vlines(x, 0, y, color=BLUE)
+    ax.errorbar(x, y, to_numpy(errors), fmt="o", color=BLUE, markersize=4, capsize=3)
+    if np.allclose(x, x.round()):
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="frequency", ylabel="mean magnitude", ylim=(0, None))
+    return ax
+
+
+def plot_distances(histograms: Record, ax: Axes | None = None) -> Axes:
+    """The two histograms of `distance_histograms`."""
+    ax = axes(ax)
+    for key, colour in (("within", BLUE), ("between", ORANGE)):
+        edges = np.linspace(0, histograms["top"], len(histograms[key]) + 1)
+        ax.stairs(
+            histograms[key], edges, fill=True, color=colour, alpha=0.55, label=f"{key} classes"
+        )
+    ax.set(xlabel="distance", ylabel="share of pairs")
+    ax.legend()
+    return ax
+
+
+def plot_estimates(
+    labels: Sequence[str], values: Any, errors: Any, title: str, ax: Axes | None = None
+) -> Axes:
+    """A figure for each of several models, with bars of one standard error."""
+    ax, places = axes(ax), range(len(labels))
+    ax.errorbar(values, places, xerr=errors, fmt="o", color=BLUE, markersize=4, capsize=3)
+    ax.set(yticks=places, yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.grid(axis="y", color=GREY, alpha=0.2)
+    ax.set_title(title, loc="left", fontsize="medium")
+    return ax
