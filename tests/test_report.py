@@ -15,7 +15,7 @@ from hqnn_forge import Report, diagnose, diagnostics
 from hqnn_forge.encoding import QuantumEncodingLayer
 from hqnn_forge.models import HybridBinaryClassifier
 from hqnn_forge.noise import apply_depolarizing_noise
-from hqnn_forge.report import diagnosis
+from hqnn_forge.report import sections
 
 X = np.random.default_rng(0).normal(size=(90, 2))
 Y = (X[:, 0] > 0.3).astype(int)
@@ -53,10 +53,12 @@ def test_sections_hold_what_each_diagnostic_gives_by_default(model):
         "fisher_information": diagnostics.fisher_information_matrix(model, X),
         "effective_dimension": diagnostics.effective_dimension(model, X),
         "expressibility": diagnostics.expressibility(layer),
+        "frame_potential": diagnostics.frame_potential(layer),
         "entangling_capability": diagnostics.entangling_capability(layer),
     }.items():
-        assert len(report[name]) >= 6
-        assert report[name] == pytest.approx({key: getattr(result, key) for key in report[name]})
+        fields = result.to_dict()
+        fields.pop("eigenvalues", None)
+        assert {key: report[name][key] for key in fields} == pytest.approx(fields)
 
 
 def test_a_plain_torch_layer_against_closed_forms():
@@ -184,7 +186,7 @@ def test_large_data_is_sampled_and_keeps_a_rare_class(model):
     ],
 )
 def test_bad_arguments_are_refused_before_any_work(model, monkeypatch, arguments, message):
-    monkeypatch.setattr(diagnosis, "diagnostics", None)
+    monkeypatch.setattr(sections, "diagnostics", None)
     with pytest.raises(ValueError, match=message):
         diagnose(model, **arguments)
 
@@ -215,7 +217,7 @@ def test_a_saved_report_is_strict_json(model, tmp_path):
 
 def test_the_text_sets_figures_beside_their_references(model):
     text = str(diagnose(model, X, Y))
-    assert re.search(r"effective weights +15 +of 18 trainable; 3 inert", text)
+    assert re.search(r"live weights +15 +of 18", text)
     assert "Haar 0.6667" in text  # (8 - 2) / (8 + 1)
     assert max(map(len, text.splitlines())) <= 88
 

@@ -5,8 +5,11 @@ from . import initializers as initializers
 from . import kernels as kernels
 from . import models as models
 from . import noise as noise
+from . import plots as plots
 from . import rydberg as rydberg
 from . import study as study
 from ._engine import as_layer as as_layer
+from .report import Comparison as Comparison
 from .report import Report as Report
+from .report import compare as compare
 from .report import diagnose as diagnose

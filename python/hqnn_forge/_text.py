@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Record = Mapping[str, Any]
+Cells = tuple[list[list[str]], str]
+"""The rows of a table, and the alignments of its columns."""
 
 _WIDTH = 88
 _SEPARATION_MEASURES = {  # the full name, and a short one for a column's heading
@@ -49,6 +51,14 @@ def aligned(rows: Sequence[Sequence[str]], alignments: str, indent: int = 2) -> 
 
 
 def separation_lines(records: Mapping[str, Record], class_sizes: Sequence[int]) -> list[str]:
+    return aligned(*separation_table(records, class_sizes))
+
+
+def separation_lines_by_class(records: Mapping[str, Record]) -> list[str]:
+    return aligned(*separation_table_by_class(records))
+
+
+def separation_table(records: Mapping[str, Record], class_sizes: Sequence[int]) -> Cells:
     """Separation measures of the same two classes: a row a measure, a column a record."""
     widths = dict.fromkeys(record["n_features"] for record in records.values())
     # The Fisher ratio of two classes that do not differ averages d (1/n0 + 1/n1), not 0.
@@ -63,15 +73,15 @@ def separation_lines(records: Mapping[str, Record], class_sizes: Sequence[int]) 
     for key, (name, _) in _SEPARATION_MEASURES.items():
         cells = [_with_error(record, key) for record in records.values()]
         rows.append([name, *cells, references.get(key, "")])
-    return aligned(rows, "<" + ">" * len(records) + "<")
+    return rows, "<" + ">" * len(records) + "<"
 
 
-def separation_lines_by_class(records: Mapping[str, Record]) -> list[str]:
+def separation_table_by_class(records: Mapping[str, Record]) -> Cells:
     """Separation measures of each class against the rest: a row a class."""
     rows = [["class", *(short for _, short in _SEPARATION_MEASURES.values())]]
     for name, record in records.items():
         rows.append([printable(name), *(_with_error(record, key) for key in _SEPARATION_MEASURES)])
-    return aligned(rows, "<" + ">" * len(_SEPARATION_MEASURES))
+    return rows, "<" + ">" * len(_SEPARATION_MEASURES)
 
 
 def _with_error(record: Record, key: str) -> str:

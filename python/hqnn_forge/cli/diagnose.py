@@ -1,5 +1,6 @@
 """``hqnn-forge diagnose``: the full report on a model."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,11 +11,12 @@ from .model_file import loaded_model
 
 
 def diagnose(
-    model: Annotated[
-        str,
+    models: Annotated[
+        list[str],
         typer.Argument(
-            metavar="MODEL",
-            help="file.py:name or package.module:name, of a model or a function that returns one.",
+            metavar="MODEL...",
+            help="file.py:name or package.module:name, of a model or a function that returns one. "
+            "Several are compared.",
         ),
     ],
     data: Annotated[
@@ -29,16 +31,24 @@ def diagnose(
         typer.Option(help="What the model's outputs mean; the first two read logits."),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save the report, as .json.")
+        Path | None, typer.Option(metavar="FILE", help="Also save the report, as .html or .json.")
     ] = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Worker processes for wide circuits; -1 uses every core."),
+    ] = None,
 ) -> None:
-    """Measure a model's circuit, gradients and capacity."""
+    """Say what is wrong with a model, or compare several."""
     from hqnn_forge.report.result import check_suffix
 
     if data is None and (label is not None or drop or decimal_comma):
         raise ValueError("--label, --drop and --decimal-comma describe a table; pass --data too")
+    if len(set(models)) < len(models):
+        raise ValueError(f"each MODEL must be given once, got {' '.join(models)}")
+    if jobs == 0:
+        raise ValueError("--jobs must be a number of processes, or -1 for every core; got 0")
     if out is not None:
         check_suffix(out)
         options.check_folder(out)
@@ -47,10 +57,16 @@ def diagnose(
         if data is not None:
             table = options.load_table(data, label, drop, decimal_comma)
             X, y = table.features, table.label_names()
-        with loaded_model(model, seed) as module:
-            from hqnn_forge.report import diagnose as run
+        reports = {}
+        for model in models:
+            with loaded_model(model, seed) as module:
+                from hqnn_forge.report import diagnosis
 
-            report = run(module, X, y, seed=seed, likelihood=likelihood)
-    if out is not None:
-        report.save(out)
-    terminal.show(report, report.to_dict(), as_json)
+                with diagnosis.blaming(model) if len(models) > 1 else nullcontext():
+                    reports[model] = diagnosis.diagnose(
+                        module, X, y, seed=seed, likelihood=likelihood, n_jobs=jobs
+                    )
+        result = diagnosis.comparison_of(reports) if len(models) > 1 else reports[models[0]]
+        if out is not None:
+            result.save(out)
+    terminal.show(result, result.to_dict(), as_json)

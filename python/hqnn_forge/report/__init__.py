@@ -1,4 +1,4 @@
-"""Every diagnostic of a model in one call, as text or JSON."""
+"""Every diagnostic of a model in one call, with findings: as text, JSON or a page."""
 
 import lazy_loader
 
