@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := build/bench-env
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 DEBIAN_PACKAGES := libbenchmark-dev libeigen3-dev libgtest-dev
 APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
@@ -25,9 +26,16 @@ lint: .venv/installed
 	$(BIN)/mypy
 	git ls-files '*.cpp' '*.hpp' | xargs $(BIN)/clang-format --dry-run --Werror
 
-bench: .venv/installed
-	$(INSTALL) --group bench
-	$(BIN)/python -m bench
+bench: $(BENCH)/installed
+	$(BENCH)/bin/python -m bench
+	$(BENCH)/bin/python -m bench --write
+
+# The packages that we are timed against stay out of .venv.
+$(BENCH)/installed: $(SOURCES)
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/pip install --quiet 'pip>=25.1'
+	$(BENCH)/bin/pip install --quiet --constraint constraints.txt --group bench .
+	touch $@
 
 bench-cpp: .venv/installed cpp-tools
 	$(BIN)/cmake -S bench/cpp -B build/bench -DCMAKE_BUILD_TYPE=Release \

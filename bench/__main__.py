@@ -1,26 +1,59 @@
-"""``python -m bench [AREA...] [--only TEXT]``: prints the timings as Markdown tables.
+"""``python -m bench [AREA...]``: times each area in its own process, and prints Markdown tables.
 
 An area is a module of `bench.areas`. Its ``cases()`` yields the `Case`s to time, and its optional
-``notes()`` yields further lines, such as peak memory.
+``notes()`` yields further lines. Its docstring introduces its table on the page.
 """
 
 import argparse
-import importlib
 import pkgutil
+import subprocess
+import sys
+import time
 
-from bench import areas, harness
+from bench import areas, results, tables
 
 known = [module.name for module in pkgutil.iter_modules(areas.__path__)]
 parser = argparse.ArgumentParser(prog="python -m bench")
 parser.add_argument("areas", nargs="*", metavar="AREA", help=", ".join(known))
 parser.add_argument("--only", default="", help="time only the work whose name holds this text")
+parser.add_argument(
+    "--quick", action="store_true", help="check the answers, with few calls, by CPU time"
+)
+parser.add_argument(
+    "--write", action="store_true", help="time nothing: put the saved results on the docs page"
+)
 arguments = parser.parse_args()
+if unknown := set(arguments.areas) - set(known):
+    parser.error(f"no such area: {', '.join(sorted(unknown))}")
 
-for name in arguments.areas or known:
-    area = importlib.import_module(f"bench.areas.{name}")
-    print(f"\n## {name}\n\n{harness.HEADER}")
-    for case in area.cases():
-        if arguments.only in case.work:
-            print(*harness.rows(case), sep="\n", flush=True)
-    if not arguments.only and hasattr(area, "notes"):
-        print("", *area.notes(), sep="\n", flush=True)
+
+def saved(names):
+    return {name: record for name in names if (record := results.load(name, arguments.quick))}
+
+
+def write():
+    from bench import figure
+
+    records, page = saved(known), results.ROOT / "docs" / "performance.md"
+    if missing := [name for name in known if name not in records]:
+        sys.exit(f"no saved results; first run: python -m bench {' '.join(missing)}")
+    page.write_text(tables.fill(page.read_text("utf-8"), records), "utf-8")
+    figure.draw(records, page.parent / "figures" / "performance.png")
+
+
+def succeeds(area):
+    start = time.perf_counter()
+    call = f"from bench.results import run; run{area, arguments.only, arguments.quick}"
+    status = subprocess.run([sys.executable, "-c", call], cwd=results.ROOT).returncode
+    print(f"\n{area} took {time.perf_counter() - start:.0f} s", flush=True)
+    return status == 0
+
+
+if arguments.write:
+    write()
+else:
+    chosen = arguments.areas or known
+    failed = [area for area in chosen if not succeeds(area)]
+    if len(chosen) > 1:
+        print(f"\n## Goals\n\n{tables.missed(saved(chosen))}")
+    sys.exit(f"failed: {' '.join(failed)}" if failed else 0)

@@ -1,13 +1,19 @@
 """Times one piece of work beside its alternatives, and checks that their answers agree."""
 
+import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-HEADER = "| Work | Ours | Beside | Theirs | Speed-up | Goal |\n|---|--:|---|--:|--:|--:|"
+from bench import core_clock, memory
+
+BUDGET = 0.25  # the seconds spent on repeats of one call
+FAR_BEHIND = 3  # a rival this many times slower than its goal asks is timed once
+SMALL_CALL = 0.005  # the goal for a call's fixed cost, in seconds
 
 
 @dataclass(frozen=True)
@@ -19,48 +25,105 @@ class Rival:
     """
 
     ways: dict[str, Callable[[], Any]]
-    goal: float
+    goal: float | None
     share: float = 1.0
     our_answer: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
 class Case:
+    """One row of a table.
+
+    `limit` is a goal in seconds. With `processes`, the work is done in other processes: no call
+    is spent on warming up, and the time inside `_core` cannot be seen.
+    """
+
     work: str
     ours: Callable[[], Any]
     rivals: list[Rival]
     tolerance: dict[str, float] = field(default_factory=lambda: {"rtol": 1e-8, "atol": 1e-10})
+    limit: float | None = None
+    processes: bool = False
 
 
-def best_time(run, budget=1.0):
-    """The answer, and the least wall time of at least two warm calls."""
-    answer = run()
-    times = []
-    while len(times) < 2 or (sum(times) < budget and len(times) < 200):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return np.asarray(answer), min(times)
+def partly(ways, goal, ours, part, whole):
+    """A rival that does `part` of a job of size `whole`. `ours` and the `ways` take the size."""
+    part = min(part, whole)
+    runs = {name: partial(way, part) for name, way in ways.items()}
+    return Rival(runs, goal, part / whole, partial(ours, part) if part < whole else None)
+
+
+class Timed(NamedTuple):
+    """A call's outcome. A call that times itself returns one."""
+
+    answer: Any
+    seconds: float
+    core_share: float | None = None
+
+
+def now(quick):
+    """Quick runs go by CPU time, which means something on a busy machine too."""
+    if quick:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return time.perf_counter()
+
+
+def time_once(run, quick=False):
+    clock = partial(now, quick)
+    with core_clock.running(clock) as inside:
+        start = clock()
+        answer = run()
+        seconds = clock() - start
+    return answer if isinstance(answer, Timed) else Timed(answer, seconds, sum(inside) / seconds)
+
+
+def fastest(run, first, hopeless=np.inf, quick=False):
+    """The best of `first` and more calls. One within four budgets gets at least one more."""
+    budget = BUDGET / 10 if quick else BUDGET
+    best, spent, count = first, first.seconds, 1
+    while best.seconds < hopeless and count < 200 and spent < (4 if count == 1 else 1) * budget:
+        timed = time_once(run, quick)
+        best = min(best, timed, key=lambda outcome: outcome.seconds)
+        spent, count = spent + timed.seconds, count + 1
+    return best
+
+
+def best_time(run):
+    """The answer, and the least wall time of a warm call."""
+    return np.asarray(run()), fastest(run, time_once(run)).seconds
 
 
 def duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
 
-def rows(case):
-    """One table row for each rival."""
-    ours, our_time = best_time(case.ours)
+def measure(case, quick=False):
+    """The case's row, once every rival's answer has agreed with ours."""
+    time.sleep(0.1)  # the idle threads of BLAS and OpenMP spin for a while after the last case
+    answer = None if case.processes else case.ours()
+    first, megabytes = memory.with_peak(lambda: time_once(case.ours, quick))
+    answer = first.answer if case.processes else answer
+    ours = fastest(case.ours, first, quick=quick)
+
+    rivals = []
     for rival in case.rivals:
+        expected = np.asarray(rival.our_answer() if rival.our_answer else answer)
+        hopeless = FAR_BEHIND * (rival.goal or 1) * ours.seconds * rival.share
         times = {}
         for name, run in rival.ways.items():
-            theirs, seconds = best_time(run)
-            expected = ours if rival.share == 1 else ours[: len(theirs)]
-            if rival.our_answer:
-                expected = np.asarray(rival.our_answer())
-            np.testing.assert_allclose(theirs, expected, err_msg=name, **case.tolerance)
-            times[name] = seconds / rival.share
+            timed = time_once(run, quick)
+            theirs = np.asarray(timed.answer)
+            leading = expected if rival.share == 1 or rival.our_answer else expected[: len(theirs)]
+            np.testing.assert_allclose(theirs, leading, err_msg=name, **case.tolerance)
+            timed = timed if case.processes else time_once(run, quick)
+            times[name] = fastest(run, timed, hopeless, quick).seconds / rival.share
         name = min(times, key=times.get)
-        gain = times[name] / our_time
-        goal = f"{rival.goal:g}x" + ("" if gain >= rival.goal else " (missed)")
-        cells = [case.work, duration(our_time), name, duration(times[name]), f"{gain:.1f}x", goal]
-        yield "| " + " | ".join(cells) + " |"
+        rivals.append({"name": name, "seconds": times[name], "goal": rival.goal, "ways": times})
+    return {
+        "work": case.work,
+        "seconds": ours.seconds,
+        "limit": case.limit,
+        "megabytes": megabytes,
+        "core_share": None if case.processes else ours.core_share,
+        "rivals": sorted(rivals, key=lambda rival: rival["seconds"]),
+    }

@@ -5,18 +5,18 @@ from functools import partial
 import pennylane as qml
 import torch
 
-from bench.harness import Case, Rival
-from hqnn_forge.diagnostics import LOGICAL_GATE_SET, circuit_summary, count_inert_weights
-from hqnn_forge.encoding import QuantumEncodingLayer
+from bench.harness import SMALL_CALL, Case, Rival
+from bench.subjects import subject
+from hqnn_forge import diagnostics
 
 
 def summarised(layer):
-    summary = circuit_summary(layer)
+    summary = diagnostics.circuit_summary(layer)
     return summary.depth, summary.n_gates, summary.n_inert_params
 
 
 def with_specs(layer, weights):
-    qnode = qml.transforms.decompose(layer.qlayer.qnode, gate_set=LOGICAL_GATE_SET)
+    qnode = qml.transforms.decompose(layer.qlayer.qnode, gate_set=diagnostics.LOGICAL_GATE_SET)
     resources = qml.specs(qnode, level="user")(torch.zeros(layer.n_qubits), weights).resources
     return resources.depth, resources.num_gates
 
@@ -27,7 +27,7 @@ def record(layer, weights):
 
 
 def by_structure(layer, weights):
-    return count_inert_weights(record(layer, weights), [weights])
+    return diagnostics.count_inert_weights(record(layer, weights), [weights])
 
 
 def by_backprop(layer, weights):
@@ -42,30 +42,31 @@ def with_both(layer, weights):
     return *with_specs(layer, weights), by_backprop(layer, weights)
 
 
+def circuit_cases(n_qubits, n_layers):
+    layer, name = subject("angle", n_qubits, n_layers)
+    weights = layer.qlayer.weights.detach().double().requires_grad_()
+    specs = Rival({"`qml.specs` and a gradient": partial(with_both, layer, weights)}, 2)
+    yield Case(f"`circuit_summary`, {name}", partial(summarised, layer), [specs])
+    zeros = Rival({"zeros of a gradient": partial(by_backprop, layer, weights)}, 2)
+    for function, ours in {
+        "count_inert_weights": partial(by_structure, layer, weights),
+        "count_inert_parameters": lambda: diagnostics.count_inert_parameters(
+            record(layer, weights)
+        ),
+        "dead_weights": lambda: int(diagnostics.dead_weights(layer)["weights"].sum()),
+    }.items():
+        yield Case(f"`{function}`, {name}", ours, [zeros])
+
+
+def drawing_case():
+    layer, name = subject("angle", 4, 2)
+    draw = partial(qml.draw(layer.qlayer.qnode), torch.zeros(4), layer.qlayer.weights)
+    rival = Rival({"`qml.draw`": lambda: draw().count("Rot")}, None)
+    ours = lambda: diagnostics.draw_circuit(layer).count("Rot")  # noqa: E731
+    return Case(f"`draw_circuit`, {name}", ours, [rival], limit=SMALL_CALL)
+
+
 def cases():
-    for n_qubits, n_layers in [(4, 2), (8, 6), (14, 20)]:
-        torch.manual_seed(0)
-        layer = QuantumEncodingLayer(n_qubits, n_layers)
-        weights = layer.qlayer.weights.detach().double().requires_grad_()
-        size = f"{n_qubits} qubits, {n_layers} layers"
-        yield Case(
-            f"circuit_summary, {size}",
-            partial(summarised, layer),
-            [
-                Rival({"qml.specs and a backprop gradient": partial(with_both, layer, weights)}, 2),
-            ],
-        )
-        yield Case(
-            f"circuit_summary, {size}",
-            lambda layer=layer: summarised(layer)[:2],
-            [
-                Rival(
-                    {"qml.specs alone, with no inert count": partial(with_specs, layer, weights)}, 1
-                )
-            ],
-        )
-        yield Case(
-            f"count_inert_weights, {size}",
-            partial(by_structure, layer, weights),
-            [Rival({"zeros of a backprop gradient": partial(by_backprop, layer, weights)}, goal=2)],
-        )
+    yield from circuit_cases(4, 2)
+    yield from circuit_cases(9, 20)
+    yield drawing_case()

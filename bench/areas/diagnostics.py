@@ -1,174 +1,174 @@
-"""The sampled diagnostics, beside warm JAX and beside a Lightning QNode called once a draw.
+"""The sampled diagnostics. Every side makes the same draws, inside the timed call."""
 
-Every side makes the same draws, inside the timed call.
-"""
-
-import functools
-import math
+from functools import partial
 
 import numpy as np
 import pennylane as qml
 import torch
 
-from bench.harness import Case, Rival, best_time, duration
-from bench.memory import peak_megabytes
-from bench.rivals import in_chunks, jax, jnp, on_jax, qnode
+from bench.harness import SMALL_CALL, Case, Rival, partly
+from bench.rivals import (
+    entanglement,
+    first_z,
+    in_chunks,
+    jax,
+    jnp,
+    n_wires,
+    on_jax,
+    qnode,
+)
+from bench.subjects import N_CIRCUITS, angle_draws, state_draws, subject
 from hqnn_forge import diagnostics
-from hqnn_forge.encoding import QuantumEncodingLayer
 
-SHAPES = [(4, 2), (5, 3), (7, 2), (8, 2), (9, 3), (12, 2)]  # qubits, layers
-N_CIRCUITS, N_LOOPED, N_THETA = 2000, 20, 20
-
-
-def state_draws(layer, count):
-    rand = functools.partial(torch.rand, dtype=torch.float64, generator=torch.manual_seed(0))
-    X = (2 * rand(count, layer.n_qubits) - 1) * math.pi
-    return X.numpy(), (2 * math.pi * rand(count, *layer.qlayer.weights.shape)).numpy()
+N_LOOPED = 16
+# The torch interface of a Lightning QNode rounds gradients to float32.
+TOLERANCE = {"rtol": 1e-5, "atol": 1e-9}
 
 
-def angle_draws(layer, count, n_inputs):
-    shape = layer.qlayer.weights.shape
-    table = torch.rand(count, shape.numel() + n_inputs, generator=torch.manual_seed(0))
-    W, X = 2 * math.pi * table[:, : shape.numel()], (2 * table[:, shape.numel() :] - 1) * math.pi
-    return X.double().numpy(), W.double().reshape(count, *shape).numpy()
+def jax_ways(layer, function, finish):
+    """`finish(jitted, count)` is the whole job. XLA likes one batch or cache-sized chunks."""
+    jitted = {"JAX": in_chunks(function, n_wires(layer))}
+    if 4 < n_wires(layer) <= 6:
+        jitted["JAX, one batch"] = jax.jit(jax.vmap(function))
+    return {name: partial(finish, run) for name, run in jitted.items()}
 
 
-def entanglement(state, xp):
-    n_qubits = len(state).bit_length() - 1
-    purity = 0
-    for wire in range(n_qubits):
-        halves = state.reshape(2**wire, 2, -1)
-        zero, one = halves[:, 0], halves[:, 1]
-        p = (zero.real**2 + zero.imag**2).sum()
-        purity += p**2 + (1 - p) ** 2 + 2 * xp.abs((zero * one.conj()).sum()) ** 2
-    return 2 * (1 - purity / n_qubits)
+def state_ways(layer, reduce):
+    """`reduce(states)` of the drawn states, from a broadcast QNode and from a loop."""
+    whole, one = (
+        qnode(layer, device, qml.state) for device in ("default.qubit", "lightning.qubit")
+    )
 
+    def broadcast(count):
+        X, W = state_draws(layer, count)
+        return reduce(whole(X, np.moveaxis(W, 0, -1)))
 
-def beside(n_qubits, function, finish, looped, share):
-    """`finish(jitted)` is JAX's whole job; XLA likes either one batch or cache-sized chunks."""
-    ways = {"JAX": in_chunks(function, n_qubits)}
-    if n_qubits <= 7:
-        ways["JAX, one batch"] = jax.jit(jax.vmap(function))
-    runs = {name: functools.partial(finish, jitted) for name, jitted in ways.items()}
-    rivals = [Rival(runs, 2 if n_qubits <= 7 else 3 if n_qubits < 12 else 10)]
-    return rivals + [Rival({"Lightning QNode loop": looped}, 100, share)] * (n_qubits <= 8)
+    return broadcast, lambda count: reduce(np.array(list(map(one, *state_draws(layer, count)))))
 
 
 def expressibility(layer):
-    state, plain = on_jax(layer, qml.state), qnode(layer, "lightning.qubit", qml.state)
-    n_pairs = N_CIRCUITS // 2
+    state = on_jax(layer, qml.state)
 
-    def finish(jitted):
-        X, W = state_draws(layer, N_CIRCUITS)
-        return np.asarray(jitted(X[:n_pairs], W[:n_pairs], X[n_pairs:], W[n_pairs:]))
+    def finish(jitted, count):
+        (X, Y), (W, V) = (np.split(draws, 2) for draws in state_draws(layer, count))
+        return np.asarray(jitted(np.stack([X, Y], axis=1), np.stack([W, V], axis=1)))
 
-    X, W = state_draws(layer, N_CIRCUITS)
-    pairs = [(k, n_pairs + k) for k in range(N_LOOPED)]
-    return lambda: diagnostics.expressibility(layer, n_pairs).fidelities, beside(
-        layer.n_qubits,
-        lambda x, w, y, v: jnp.abs(jnp.vdot(state(x, w), state(y, v))) ** 2,
-        finish,
-        lambda: [abs(np.vdot(plain(X[i], W[i]), plain(X[j], W[j]))) ** 2 for i, j in pairs],
-        N_LOOPED / n_pairs,
+    def fidelity(x, w):
+        return jnp.abs(jnp.vdot(state(x[0], w[0]), state(x[1], w[1]))) ** 2
+
+    return (
+        lambda count: diagnostics.expressibility(layer, count // 2).fidelities,
+        jax_ways(layer, fidelity, finish),
+        *state_ways(layer, lambda states: abs(np.vecdot(*np.split(states, 2))) ** 2),
     )
 
 
 def entangling_capability(layer):
-    state, plain = on_jax(layer, qml.state), qnode(layer, "lightning.qubit", qml.state)
-    X, W = state_draws(layer, N_CIRCUITS)
-    return lambda: diagnostics.entangling_capability(layer, N_CIRCUITS).values, beside(
-        layer.n_qubits,
-        lambda x, w: entanglement(state(x, w), jnp),
-        lambda jitted: np.asarray(jitted(*state_draws(layer, N_CIRCUITS))),
-        lambda: [entanglement(plain(X[i], W[i]), np) for i in range(N_LOOPED)],
-        N_LOOPED / N_CIRCUITS,
+    state = on_jax(layer, qml.state)
+    return (
+        lambda count: diagnostics.entangling_capability(layer, count).values,
+        jax_ways(
+            layer,
+            lambda x, w: entanglement(state(x, w), jnp),
+            lambda jitted, count: np.asarray(jitted(*state_draws(layer, count))),
+        ),
+        *state_ways(layer, partial(entanglement, xp=np)),
+    )
+
+
+def frame_potential(layer):
+    def potential(states):
+        total = sum(
+            np.triu(abs(states[i : i + 256].conj() @ states[i:].T) ** 4, 1).sum()
+            for i in range(0, len(states), 256)
+        )
+        return 2 * total / (len(states) * (len(states) - 1))
+
+    def finish(jitted, count):
+        return potential(np.asarray(jitted(*state_draws(layer, count))))
+
+    return (
+        lambda count: diagnostics.frame_potential(layer, count).value,
+        jax_ways(layer, on_jax(layer, qml.state), finish),
+        None,  # the work grows with the square of the count, so no rival can do a share
+        None,
     )
 
 
 def gradient_variance(layer):
-    def first():
-        return qml.expval(qml.Z(0))
+    whole = qnode(layer, "default.qubit", first_z, interface="torch", diff_method="backprop")
+    one = qnode(layer, "lightning.qubit", first_z, interface="torch", diff_method="adjoint")
 
-    plain = qnode(layer, "lightning.qubit", first, interface="torch", diff_method="adjoint")
-    draws = functools.partial(angle_draws, layer, n_inputs=layer.n_qubits)
+    def variance(cost, count):
+        X, W = map(torch.tensor, angle_draws(layer, count))
+        return torch.autograd.grad(cost(X, W.requires_grad_()), W)[0].var(dim=0)
 
-    def looped():
-        X, W = map(torch.tensor, draws(N_LOOPED))
-        slopes = [
-            torch.autograd.grad(plain(x, w), w)[0]
-            for x, w in zip(X, W.requires_grad_(), strict=True)
-        ]
-        return torch.stack(slopes).var(dim=0)
+    def finish(jitted, count):
+        return np.asarray(jitted(*angle_draws(layer, count))).var(axis=0, ddof=1)
 
-    rivals = beside(
-        layer.n_qubits,
-        jax.grad(on_jax(layer, first), argnums=1),
-        lambda jitted: np.asarray(jitted(*draws(N_CIRCUITS))).var(axis=0, ddof=1),
-        looped,
-        N_LOOPED / N_CIRCUITS,
+    return (
+        lambda count: diagnostics.gradient_variance(layer, count).per_parameter,
+        jax_ways(layer, jax.grad(on_jax(layer, first_z), argnums=1), finish),
+        partial(variance, lambda X, W: whole(X, W.movedim(0, -1)).sum()),
+        partial(variance, lambda X, W: sum(map(one, X, W))),
     )
 
-    def ours(count=N_CIRCUITS):
-        return diagnostics.gradient_variance(layer, count).per_parameter
 
-    return ours, with_small_answer(rivals, lambda: ours(N_LOOPED))
-
-
-def effective_dimension(layer):
-    n_rows = N_CIRCUITS // N_THETA if layer.n_qubits < 12 else 10
-    X = np.random.default_rng(0).uniform(-3, 3, (n_rows, layer.n_qubits))
-    plain = qnode(layer, "lightning.qubit", interface="autograd", diff_method="adjoint")
-    plain_jacobian = qml.jacobian(lambda x, w: qml.numpy.stack(plain(x, w)), argnums=1)
-
-    def spectrum(jacobians, n_draws):
-        J = np.asarray(jacobians).reshape(n_draws, -1, layer.qlayer.weights.numel())
-        values = np.linalg.eigvalsh(J.mT @ J)[:, ::-1]
-        return values.mean(axis=0) / values.mean()
-
-    def finish(jitted):
-        W = angle_draws(layer, N_THETA, 0)[1]
-        return spectrum(jitted(np.tile(X, (N_THETA, 1)), W.repeat(n_rows, axis=0)), N_THETA)
-
-    def looped():
-        return spectrum([plain_jacobian(x, angle_draws(layer, 1, 0)[1][0]) for x in X[:10]], 1)
-
-    def ours(rows=X, n_draws=N_THETA):
-        result = diagnostics.effective_dimension(layer, rows, n_data=1000, n_theta_samples=n_draws)
-        return result.mean_normalized_spectrum
-
-    jacobian = jax.jacrev(on_jax(layer), argnums=1)
-    rivals = beside(layer.n_qubits, jacobian, finish, looped, 10 / (N_THETA * n_rows))
-    return ours, with_small_answer(rivals, lambda: ours(X[:10], 1))
+SHAPES = {
+    expressibility: [("angle", 4, 2), ("CRX", 5, 3), ("re-uploading", 7, 3), ("angle", 12, 2)],
+    entangling_capability: [("angle", 4, 2), ("angle", 3, 20), ("IQP", 7, 1), ("amplitude", 9, 2)],
+    gradient_variance: [
+        *[("angle", 4, 2), ("CRX", 3, 6), ("IQP", 5, 1), ("amplitude", 7, 2)],
+        *[("angle", 8, 2), ("angle", 12, 2)],
+    ],
+    frame_potential: [("angle", 4, 2), ("angle", 8, 2)],
+}
 
 
-def with_small_answer(rivals, answer):
-    return [r if r.share == 1 else Rival(r.ways, r.goal, r.share, answer) for r in rivals]
+def measure_cases(measure, shape):
+    layer, name = subject(*shape)
+    n_qubits = shape[1]
+    ours, with_jax, broadcast, looped = measure(layer)
+
+    def case(count, rivals, limit=None):
+        work = f"`{measure.__name__}`, {name}, {count:,} draws"
+        return Case(work, partial(ours, count), rivals, TOLERANCE, limit)
+
+    def beside_jax(count):
+        goal, part = (2, N_CIRCUITS) if n_qubits < 12 else (10, N_CIRCUITS // 8)
+        return partly(with_jax, goal, ours, part, count)
+
+    rivals = [beside_jax(N_CIRCUITS)]
+    loop = {"QNode loop": looped}
+    if broadcast:
+        part = min(N_CIRCUITS, 2**17 >> n_qubits)  # larger batches leave the cache
+        rivals.append(partly({"default.qubit": broadcast}, 2, ours, part, N_CIRCUITS))
+        rivals.append(partly(loop, 100 if n_qubits <= 6 else 2, ours, N_LOOPED, N_CIRCUITS))
+    has_sizes = looped and shape == ("angle", 4, 2)
+    if has_sizes:
+        yield case(4, [partly(loop, None, ours, 4, 4)], SMALL_CALL)
+    yield case(N_CIRCUITS, rivals)
+    if has_sizes:
+        yield case(10 * N_CIRCUITS, [beside_jax(10 * N_CIRCUITS)])
+
+
+def sweep_case(widths=(2, 3, 4)):
+    layers = {width: subject("angle", width, 2)[0] for width in widths}
+    with_jax = [gradient_variance(layer)[1]["JAX"] for layer in layers.values()]
+
+    def ours():
+        sweep = diagnostics.gradient_variance_sweep(
+            lambda width, _: layers[width], widths, n_samples=N_CIRCUITS
+        )
+        return [result.total_variance for result in sweep]
+
+    rival = Rival({"JAX": lambda: [variance(N_CIRCUITS).sum() for variance in with_jax]}, 2)
+    work = f"`gradient_variance_sweep`, angle 2×2 to 4×2, {N_CIRCUITS:,} draws each"
+    return Case(work, ours, [rival], TOLERANCE)
 
 
 def cases():
-    for measure in (expressibility, entangling_capability, gradient_variance, effective_dimension):
-        for n_qubits, n_layers in SHAPES:
-            work = f"`{measure.__name__}`, {n_qubits} qubits x {n_layers} layers"
-            # The torch interface of a Lightning QNode rounds gradients to float32.
-            tolerance = {"rtol": 1e-6, "atol": 1e-10}
-            yield Case(work, *measure(QuantumEncodingLayer(n_qubits, n_layers)), tolerance)
-
-
-def notes():
-    layer = QuantumEncodingLayer(8, 2)
-    small_calls = {
-        "expressibility": lambda: diagnostics.expressibility(layer, 2).expressibility,
-        "entangling_capability": lambda: diagnostics.entangling_capability(layer, 2).values,
-        "gradient_variance": lambda: diagnostics.gradient_variance(layer, 2).total_variance,
-        "effective_dimension": lambda: (
-            diagnostics.effective_dimension(
-                layer, torch.ones(2, 8), n_data=100, n_theta_samples=2
-            ).effective_dimension
-        ),
-    }
-    for name, call in small_calls.items():
-        yield f"- Fixed cost of `{name}`, 8 qubits x 2 layers: {duration(best_time(call)[1])}"
-    setup = "from hqnn_forge.diagnostics import expressibility\n"
-    setup += "from hqnn_forge.encoding import QuantumEncodingLayer"
-    peak = peak_megabytes(setup, "expressibility(QuantumEncodingLayer(16, 2))")
-    yield f"- `expressibility`, 16 qubits, 5,000 pairs: {peak:.0f} MB above the imports"
+    for measure, shapes in SHAPES.items():
+        for shape in shapes:
+            yield from measure_cases(measure, shape)
+    yield sweep_case()

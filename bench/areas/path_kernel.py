@@ -1,147 +1,183 @@
-"""Training the paper's circuit and building its path kernel."""
+"""Training the paper's Ising circuit, its kernels, and the classifier and studies built on them."""
 
+import json
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-import pennylane as qml
 import torch
+from scipy.optimize import nnls
 
-from bench.harness import Case, Rival
-from bench.memory import peak_megabytes
-from bench.rivals import in_chunks, jax, jnp, on_jax, qnode
+from bench import workflows
+from bench.harness import SMALL_CALL, Case, Rival, partly
+from bench.rivals import in_chunks, jax, on_jax, qnode
+from hqnn_forge import kernels, study
 from hqnn_forge.datasets import gaussian_xor_mixture
 from hqnn_forge.encoding import IsingEncodingLayer
-from hqnn_forge.kernels import WeightPath, path_kernel, train_path
 
-N_ROWS, N_STEPS, LR = 32, 40, 0.1
-# Qubits, layers, epochs, and the gain over JAX that training should have.
-GRID = [(3, 10, 1000, 2), (4, 10, 1000, 2), (5, 20, 200, 3), (6, 20, 200, 3), (8, 20, 50, 4)]
-GRID += [(10, 20, 10, 4)]
-# Adam amplifies rounding errors, so only the first epochs of two trainings can be compared.
+N_ROWS, N_STEPS = 32, 64
+GRID = [(3, 10, 1000), (4, 10, 1000), (7, 20, 64), (10, 5, 64)]  # qubits, layers, epochs
+XOR_GRID = {"features": [3], "noise": [0.1], "layers": [5], "repeats": 6}
+XOR_METHODS = ["path", "unthinned_path", "final_tangent", "untrained_tangent"]
+XOR_METHODS = [f"{method}_kernel" for method in XOR_METHODS]
+CONTEST_METHODS = [XOR_METHODS[0], *XOR_METHODS[2:], "rbf_svm"]
+# Adam amplifies rounding errors, so only the first epochs of two trainings can be compared, and
+# the accuracies that they end in only roughly.
 COMPARED_EPOCHS = 10
+ROUGHLY = {"rtol": 0, "atol": 0.06}
 TOLERANCE = {"rtol": 0, "atol": 1e-5}  # a Lightning QNode gives torch float32 derivatives
 
 
 def jax_circuits(layer):
     """The layers under `lax.scan` and, where that compiles within seconds, as one QNode too."""
-    ways = {"JAX, layers scanned": scanned_circuit(layer.n_qubits)}
+    ways = {"JAX, layers scanned": workflows.shared_circuit(layer.n_qubits)}
     if layer.n_qubits <= 4:
         whole = on_jax(layer)
-        ways["JAX, one QNode"] = lambda x, weights: whole(x, weights)[0]
+        ways["JAX"] = lambda x, weights: whole(x, weights)[0]
     return ways
 
 
-def scanned_circuit(n_qubits):
-    wires = range(n_qubits)
-    jax_qnode = partial(
-        qml.qnode, qml.device("default.qubit", wires=wires), interface="jax", diff_method="backprop"
-    )
+def training_case(layer, circuits, X, y, start, epochs):
+    plain = qnode(layer, "lightning.qubit", diff_method="adjoint", device_vjp=True)
 
-    @jax_qnode()
-    def encode(x):
-        qml.AngleEmbedding(x, wires, rotation="Y")
-        return qml.state()
+    def ours(epochs):
+        layer.qlayer.weights.data = torch.tensor(start)
+        return kernels.train_path(layer, X, y, epochs=epochs).weights[:COMPARED_EPOCHS]
 
-    @jax_qnode()
-    def layer(state, angles):
-        qml.StatePrep(state, wires)
-        for wire in wires:
-            qml.IsingZZ(angles[0], [wire, (wire + 1) % n_qubits])
-        for wire in wires:
-            qml.RX(angles[1], wire)
-        return qml.state()
+    def with_jax(circuit, epochs):
+        path = np.asarray(workflows.train(circuit, X, y, start, epochs))
+        return path[:COMPARED_EPOCHS].reshape(COMPARED_EPOCHS, -1)
 
-    def circuit(x, weights):
-        state, _ = jax.lax.scan(lambda state, w: (layer(state, w), None), encode(x), weights)
-        upper, lower = (state.real**2 + state.imag**2).reshape(2, -1).sum(axis=1)
-        return upper - lower
+    def one_epoch(_):
+        weights = torch.tensor(start, requires_grad=True)
+        optimizer = torch.optim.Adam([weights], lr=workflows.LR)
+        outputs = torch.stack([plain(x, weights)[0] for x in torch.tensor(X)])
+        ((1 + torch.tensor(y) * outputs) / 2).log().neg().mean().backward()
+        optimizer.step()
+        return np.stack([start.ravel(), weights.detach().numpy().ravel()])
 
-    return circuit
-
-
-def jax_training(circuit, X, y, start, epochs):
-    """The whole run as one compiled program."""
-    outputs = jax.vmap(circuit, (0, None))
-    gradient = jax.grad(lambda weights: -jnp.log((1 + y * outputs(X, weights)) / 2).mean())
-
-    def adam(state, count):
-        weights, mean, square = state
-        slope = gradient(weights)
-        mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope**2
-        step = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.999**count)) + 1e-8)
-        return (weights - LR * step, mean, square), weights.ravel()
-
-    run = jax.jit(lambda w: jax.lax.scan(adam, (w, 0 * w, 0 * w), jnp.arange(1, epochs + 1))[1])
-    return lambda: np.asarray(run(start))[:COMPARED_EPOCHS]
+    ways = {name: partial(with_jax, circuit) for name, circuit in circuits.items()}
+    rivals = [partly(ways, 2, ours, epochs // 4, epochs)]
+    if layer.n_qubits == 4:
+        rivals.append(partly({"QNode loop": one_epoch}, 100, ours, 1, epochs))
+    work = f"`train_path`, {layer.n_qubits}×{layer.n_layers}, {len(X)} rows, {epochs:,} epochs"
+    return Case(work, partial(ours, epochs), rivals, TOLERANCE)
 
 
-def lightning_training(circuit, X, y, start):
-    """One epoch, which gives rows 0 and 1."""
-    weights = torch.tensor(start, requires_grad=True)
-    optimizer = torch.optim.Adam([weights], lr=LR)
-    outputs = torch.stack([circuit(x, weights)[0] for x in torch.tensor(X)])
-    ((1 + torch.tensor(y) * outputs) / 2).log().neg().mean().backward()
-    optimizer.step()
-    return np.stack([start.ravel(), weights.detach().numpy().ravel()])
-
-
-def our_training(layer, X, y, start, epochs):
-    layer.qlayer.weights.data = torch.tensor(start)
-    return train_path(layer, X, y, epochs=epochs, lr=LR).weights[:COMPARED_EPOCHS]
-
-
-def jax_kernel(circuit, X, steps):
+def jax_jacobians(circuit, X):
     """As many steps at a time as keeps JAX's arrays in the cache."""
     by_rows = partial(jax.vmap(jax.grad(circuit, argnums=1), (0, None)), X)
-    jacobians = in_chunks(by_rows, X.shape[1] + len(X).bit_length() - 1)
-
-    @jax.jit
-    def kernel(steps):
-        J = jacobians(steps).reshape(len(steps), len(X), -1)
-        return jnp.einsum("sip,sjp->ij", J, J) / len(steps)
-
-    return lambda: np.asarray(kernel(steps))
+    jitted = in_chunks(by_rows, X.shape[1] + len(X).bit_length() - 1)
+    return lambda steps: np.asarray(jitted(steps)).reshape(len(steps), len(X), -1)
 
 
-def lightning_kernel(circuit, X, step):
-    weights = torch.tensor(step, requires_grad=True)
-    rows = [torch.autograd.grad(circuit(x, weights)[0], weights)[0] for x in torch.tensor(X)]
-    J = torch.stack(rows).flatten(1)
-    return J @ J.T
+def best_mixture(J, y):
+    centred = J - J.mean(axis=1, keepdims=True)
+    weights, _ = nnls((centred @ centred.mT).reshape(len(J), -1).T, np.outer(y, y).ravel())
+    return weights / weights.sum()
+
+
+def kernel_cases(layer, circuits, X, y, steps):
+    name = f"{layer.n_qubits}×{layer.n_layers}"
+    jacobians = {name: jax_jacobians(circuit, X) for name, circuit in circuits.items()}
+    plain = qnode(layer, "lightning.qubit", diff_method="adjoint", device_vjp=True)
+
+    def path(count):
+        return kernels.WeightPath(steps[:count].reshape(count, -1))
+
+    def ours(count):
+        return kernels.path_kernel(layer, path(count), X)
+
+    def with_jax(jacobian, count):
+        J = jacobian(steps[:count]).swapaxes(0, 1).reshape(len(X), -1)
+        return J @ J.T / count
+
+    def looped(step, rows):
+        weights = torch.tensor(step, requires_grad=True)
+        slopes = [torch.autograd.grad(plain(x, weights)[0], weights)[0] for x in torch.tensor(rows)]
+        return (J := torch.stack(slopes).flatten(1)) @ J.T
+
+    def case(count, *others):
+        ways = {name: partial(with_jax, jacobian) for name, jacobian in jacobians.items()}
+        rivals = [partly(ways, 2, ours, N_STEPS if layer.n_qubits < 7 else 16, count), *others]
+        work = f"`path_kernel`, {name}, {len(X)} rows, {count} steps"
+        return Case(work, partial(ours, count), rivals, TOLERANCE)
+
+    if layer.n_qubits != 4:
+        yield case(N_STEPS)
+        return
+    yield case(
+        N_STEPS, partly({"QNode loop": lambda _: looped(steps[0], X)}, 100, ours, 1, N_STEPS)
+    )
+    yield case(10 * N_STEPS)
+    ways = {n: lambda f=f: best_mixture(f(steps[:N_STEPS]), y) for n, f in jacobians.items()}
+    yield Case(
+        f"`alignment_weights`, {name}, {len(X)} rows, {N_STEPS} steps",
+        partial(kernels.alignment_weights, layer, path(N_STEPS), X, y),
+        [Rival(ways, 2)],
+    )
+
+    layer.qlayer.weights.data = torch.tensor(steps[0])
+    loop = Rival({"QNode loop": partial(looped, steps[0], X[:4])}, None)
+    tiny = partial(kernels.tangent_kernel, layer, X[:4])
+    yield Case(f"`tangent_kernel`, {name}, 4 rows", tiny, [loop], TOLERANCE, SMALL_CALL)
+    many = gaussian_xor_mixture(2048, layer.n_qubits)[0]
+    ways = {
+        name: lambda circuit=circuit: np.asarray(workflows.step_kernel(circuit, many, steps[0]))
+        for name, circuit in circuits.items()
+    }
+    usual = partial(kernels.tangent_kernel, layer, many)
+    yield Case(f"`tangent_kernel`, {name}, {len(many):,} rows", usual, [Rival(ways, 2)])
+
+
+def xor_table(folder, n_rows=60):
+    X, y = gaussian_xor_mixture(n_rows, 3, n_informative=3)
+    file = Path(folder, "xor.csv")
+    np.savetxt(file, np.c_[X, y], ["%.17g"] * 3 + ["%d"], ",", header="a,b,c,label", comments="")
+    return file, X, y
+
+
+def classifier_case(X, y, n_train=48, epochs=200):
+    def fitted():
+        classifier = kernels.PathKernelClassifier(epochs=epochs, random_state=0)
+        return classifier.fit(X[:n_train], y[:n_train])
+
+    start = fitted().paths_[0].weights[0].numpy().reshape(10, 2, -1)
+    run = partial(workflows.svm_accuracies, X, 1.0 * y, n_train, start, epochs)
+    return Case(
+        f"`PathKernelClassifier`, fit and score, 3×10, {len(X)} rows, {epochs} epochs",
+        lambda: [fitted().score(X[n_train:], y[n_train:])],
+        [Rival({"JAX and scikit-learn": lambda: run(lambda path: [workflows.thinned(path)])}, 2)],
+        {"rtol": 0, "atol": 0.1},
+    )
+
+
+def study_cases(folder):
+    file, X, y = xor_table(folder)
+
+    def contest():
+        accuracies = study.kernel_contest(X, y).accuracies
+        return [accuracies[method].mean for method in CONTEST_METHODS]
+
+    def xor_study():
+        results = study.xor_study(tempfile.mkdtemp(dir=folder), study.XorGrid(**XOR_GRID), jobs=1)
+        return results.groupby("method")["test_accuracy"].mean()[XOR_METHODS]
+
+    yield classifier_case(X, y)
+    rival = Rival({"JAX and scikit-learn": partial(workflows.contest, file)}, 2)
+    yield Case(f"`kernel_contest`, {len(X)} × 3", contest, [rival], ROUGHLY)
+    rival = Rival({"JAX, with no figures": partial(workflows.xor_study, json.dumps(XOR_GRID))}, 2)
+    yield Case("`xor_study`, 6 runs of 3×5", xor_study, [rival], ROUGHLY)
 
 
 def cases():
     rng = np.random.default_rng(0)
-    for n_qubits, n_layers, epochs, goal in GRID:
+    for n_qubits, n_layers, epochs in GRID:
         layer = IsingEncodingLayer(n_qubits, n_layers).double()
-        plain = qnode(layer, "lightning.qubit", diff_method="adjoint", device_vjp=True)
-        X, y = gaussian_xor_mixture(N_ROWS, n_qubits)
-        steps = rng.normal(size=(N_STEPS, n_layers, 2))
-        size = f"{n_qubits} qubits, {n_layers} layers, {N_ROWS} rows"
-        data, circuits = (X, y, steps[0]), jax_circuits(layer).items()
-
-        rivals = [Rival({name: jax_training(f, *data, epochs) for name, f in circuits}, goal)]
-        if n_qubits <= 6:
-            loop = {"Lightning QNode loop": partial(lightning_training, plain, *data)}
-            rivals.append(Rival(loop, goal=100, share=1 / epochs))
-        ours = partial(our_training, layer, *data, epochs)
-        work = f"train_path, {size}, {epochs:,} epochs"
-        yield Case(work, ours, rivals, TOLERANCE)
-
-        path = WeightPath(steps.reshape(N_STEPS, -1))
-        rivals = [Rival({name: jax_kernel(f, X, steps) for name, f in circuits}, goal=5)]
-        if n_qubits <= 6:
-            loop = {"Lightning QNode loop": partial(lightning_kernel, plain, X, steps[0])}
-            first = partial(path_kernel, layer, WeightPath(path.weights[:1]), X)
-            rivals.append(Rival(loop, goal=100, share=1 / N_STEPS, our_answer=first))
-        ours = partial(path_kernel, layer, path, X)
-        yield Case(f"path_kernel, {size}, {N_STEPS} steps", ours, rivals, TOLERANCE)
-
-
-def notes():
-    setup = """import torch
-from hqnn_forge.encoding import IsingEncodingLayer
-from hqnn_forge.kernels import WeightPath, path_kernel"""
-    arguments = "IsingEncodingLayer(4, 10), WeightPath(torch.rand(1000, 20)), torch.rand(2000, 4)"
-    megabytes = peak_megabytes(setup, f"path_kernel({arguments})")
-    yield f"A path kernel of 2,000 rows over 1,000 steps peaks at {megabytes:.0f} MB (goal: 300)."
+        given = layer, jax_circuits(layer), *gaussian_xor_mixture(N_ROWS, n_qubits)
+        steps = rng.normal(size=(10 * N_STEPS, n_layers, 2))
+        yield training_case(*given, steps[0], epochs)
+        yield from kernel_cases(*given, steps)
+    with tempfile.TemporaryDirectory() as folder:
+        yield from study_cases(folder)

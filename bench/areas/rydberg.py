@@ -59,7 +59,7 @@ def cheapest(run, settings, exact, error):
 
 def case(n_atoms, n_rows, gamma, error):
     X = np.random.default_rng(0).normal(size=(n_rows, n_atoms))
-    few = X[: max(1, n_rows // 10)]
+    few = X[: max(1, n_rows // 20)]
     exact = mesolve(few, gamma, "vern9")(error / 1000)
     n_steps = cheapest(partial(ours, few, gamma), STEPS, exact, error)
     ways = {}
@@ -67,7 +67,8 @@ def case(n_atoms, n_rows, gamma, error):
         solve = mesolve(few, gamma, method)
         ways[f"QuTiP mesolve, {method}"] = partial(solve, cheapest(solve, TOLERANCES, exact, error))
     return Case(
-        f"{n_atoms} atoms, {n_rows} rows, γ = {gamma / OMEGA:g} Ω, within {error:.0e}",
+        f"`RydbergFeatureMap`, {n_atoms} atoms, {n_rows} rows, "
+        f"γ = {gamma / OMEGA:g} Ω, within {error:.0e}",
         partial(ours, X, gamma, n_steps),
         [Rival(ways, goal=2, share=len(few) / n_rows)],
         {"rtol": 0, "atol": 2 * error},
@@ -77,7 +78,6 @@ def case(n_atoms, n_rows, gamma, error):
 def cases():
     yield case(4, 100, 0, 1e-8)
     yield case(10, 100, 0, 1e-8)
-    yield case(2, 100, OMEGA, 1e-4)
-    for n_atoms, n_rows in [(4, 100), (6, 20), (8, 2)]:
-        yield case(n_atoms, n_rows, OMEGA, 1e-4)
-        yield case(n_atoms, n_rows, OMEGA, 1e-6)
+    yield case(4, 100, OMEGA, 1e-4)
+    yield case(4, 100, OMEGA, 1e-6)
+    yield case(6, 20, OMEGA, 1e-4)

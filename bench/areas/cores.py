@@ -1,0 +1,80 @@
+"""Wide circuits beside bare calls of Lightning's kernels, and two cores beside one."""
+
+from functools import partial
+
+import numpy as np
+import pennylane as qml
+from pennylane_lightning.lightning_qubit_ops import StateVectorC128
+
+from bench.areas.separation import first_distances, mean_distance, two_classes
+from bench.harness import Case, Rival
+from bench.rivals import torch_layer
+from bench.subjects import rows_for, subject, weights_of
+from hqnn_forge import _core, diagnostics, kernels
+
+WITHIN = 1 / 1.1
+
+
+def on_one_thread(run):
+    _core.set_thread_count(1)
+    try:
+        return run()
+    finally:
+        _core.set_thread_count(0)
+
+
+def wide_case(kind, n_qubits, n_rows):
+    """The bare side gets its list of gates for nothing."""
+    layer, name = subject(kind, n_qubits, 2)
+    X, record = rows_for(layer, n_rows), qml.tape.make_qscript(torch_layer(layer).qnode.func)
+    circuits = [
+        [(op.name, list(op.wires), list(map(float, op.data))) for op in tape.operations]
+        for tape in (record(x, weights_of(layer)) for x in X)
+    ]
+
+    def bare():
+        vector, states = StateVectorC128(n_qubits), np.empty((n_rows, 2**n_qubits), complex)
+        for gates, state in zip(circuits, states, strict=True):
+            vector.resetStateVector()
+            for gate, wires, angles in gates:
+                getattr(vector, gate)(wires, False, angles)
+            vector.getState(state)
+        return states
+
+    ours = partial(on_one_thread, partial(kernels.encoded_states, X, layer))
+    work = f"`encoded_states`, {name}, {n_rows} rows, one core"
+    return Case(work, ours, [Rival({"bare Lightning": bare}, WITHIN)])
+
+
+def thread_cases():
+    states = np.random.default_rng(0).random((64, 2**19)).view(np.complex128)
+    runs = {
+        "`separation_measures`, 30,000 × 8": partial(mean_distance, *two_classes(30_000, 8)),
+        "`pairwise_distances`, 8,000 × 32": partial(first_distances, *two_classes(8_000, 32)),
+        "`fisher_discriminant_ratio`, 500,000 × 32": partial(
+            diagnostics.fisher_discriminant_ratio, *two_classes(500_000, 32)
+        ),
+        "`meyer_wallach`, 64 states of 18 qubits": partial(diagnostics.meyer_wallach, states, 18),
+    }
+    for work, run in runs.items():
+        rival = Rival({"one thread": partial(on_one_thread, run)}, 1.7)
+        yield Case(f"{work}, all threads", run, [rival])
+
+
+def worker_case(n_draws=6000):
+    """Our time includes the start of the workers."""
+    layer, name = subject("angle", 14, 4)
+
+    def run(n_jobs):
+        return diagnostics.gradient_variance(layer, n_draws, n_jobs=n_jobs).per_parameter
+
+    rival = Rival({"one process": partial(run, None)}, 1.7)
+    work = f"`gradient_variance(n_jobs=2)`, {name}, {n_draws:,} draws"
+    return Case(work, partial(run, 2), [rival], {"rtol": 0, "atol": 0}, processes=True)
+
+
+def cases():
+    for shape in ("angle", 16, 16), ("CRX", 16, 16), ("angle", 18, 4), ("Ising", 18, 4):
+        yield wide_case(*shape)
+    yield from thread_cases()
+    yield worker_case()
