@@ -5,6 +5,9 @@ from .batch import row_blocks as row_blocks
 from .batch import take_rows as take_rows
 from .circuit import Circuit as Circuit
 from .circuit import torch_layers as torch_layers
+from .decomposition import UnsupportedError as UnsupportedError
+from .decomposition import decompose as decompose
+from .isolation import exclusively as exclusively
 from .isolation import keeping_random_state as keeping_random_state
 from .isolation import recording_gradients as recording_gradients
 from .isolation import undisturbed as undisturbed
@@ -13,5 +16,3 @@ from .layer import as_layer as as_layer
 from .layer import run_qnode as run_qnode
 from .network import Network as Network
 from .program import workers as workers
-from .tracing import UnsupportedError as UnsupportedError
-from .tracing import decompose as decompose

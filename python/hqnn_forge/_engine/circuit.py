@@ -1,8 +1,11 @@
 """Finds the quantum layer of any accepted model, and what there is to know about it."""
 
+import copy
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from contextlib import suppress
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 import pennylane as qml
 import torch
@@ -12,15 +15,24 @@ from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
-from .batch import Batch
+from .batch import Batch, NotApplicableError
 from .devices import check_local, is_transformed
 from .interception import first_inputs
-from .isolation import undisturbed
+from .isolation import exclusively, undisturbed
 from .layer import input_name, make_request, weights_of
 from .paths import bind
-from .tapes import record, used_wires
+from .tapes import example_rows, record, used_wires
 
 MAX_GUESSED_WIDTH = 64
+T = TypeVar("T")
+
+
+class _cached(cached_property[T]):
+    """Takes the engine's lock first: Python 3.11 takes one of its own, which could deadlock."""
+
+    def __get__(self, instance: Any, owner: type[Any] | None = None) -> T:  # type: ignore[override]
+        with exclusively:
+            return super().__get__(instance, owner)
 
 
 def _is_encoding_layer(module: object) -> bool:
@@ -31,6 +43,22 @@ def _is_encoding_layer(module: object) -> bool:
 
 def torch_layers(model: nn.Module) -> dict[str, qml.qnn.TorchLayer]:
     return {n: m for n, m in model.named_modules() if isinstance(m, qml.qnn.TorchLayer)}
+
+
+def _untied(qnode: qml.QNode, weights: dict[str, Tensor]) -> tuple[qml.QNode, dict[str, Tensor]]:
+    """The same circuit, with only the first name of a tensor that has several."""
+    first = {id(value): name for name, value in reversed(weights.items())}
+    if len(first) == len(weights):
+        return qnode, weights
+    sources = {name: first[id(value)] for name, value in weights.items()}
+
+    @wraps(qnode.func)
+    def circuit(**arguments: Tensor) -> Any:
+        return qnode.func(**arguments | {name: arguments[s] for name, s in sources.items()})
+
+    untied = copy.copy(qnode)
+    untied.func = circuit
+    return untied, {name: weights[name] for name in sources.values()}
 
 
 class Circuit:
@@ -71,8 +99,8 @@ class Circuit:
         ((name, self.torch_layer),) = found.items()
         parent = self.model.get_submodule(name.rpartition(".")[0])
         self.layer: nn.Module = parent if _is_encoding_layer(parent) else self.torch_layer
-        self.qnode: qml.QNode = self.torch_layer.qnode
-        self.weights = weights_of(self.torch_layer)
+        with exclusively:
+            self.qnode, self.weights = _untied(self.torch_layer.qnode, weights_of(self.torch_layer))
         self.transformed = is_transformed(self.qnode)
 
     @property
@@ -80,17 +108,28 @@ class Circuit:
         """The tensors that a diagnostic measures: those not frozen, or all if all are."""
         return [n for n, value in self.weights.items() if value.requires_grad] or list(self.weights)
 
-    @cached_property
+    @_cached
     def n_features(self) -> int:
         """The width of the layer's input. Set it, before use, where data shows it."""
         if (stated := self.stated_features) is not None:
             return stated
+        if (fed := self._width_fed()) is not None:
+            return fed
         declared = self.qnode.device.wires
         if declared:
             widths = [len(declared), 2 ** min(len(declared), 20)]
         else:
             widths = [len(self._first_tape(range(1, MAX_GUESSED_WIDTH + 1))[1].wires)]
         return self._first_tape([*widths, *range(1, MAX_GUESSED_WIDTH + 1)])[0]
+
+    def _width_fed(self) -> int | None:
+        """The width that the model gives its layer, if a `Linear` before the layer fixes it."""
+        sizes = {m.in_features for m in self.model.modules() if isinstance(m, nn.Linear)}
+        widths = set()
+        for size in sizes | {size + 1 for size in sizes}:  # if these pass too, nothing is fixed
+            with suppress(Exception), undisturbed(self.model), torch.no_grad():
+                widths.add(first_inputs(self.model, self.torch_layer, torch.ones(2, size)).shape[1])
+        return widths.pop() if len(widths) == 1 else None
 
     @property
     def stated_features(self) -> int | None:
@@ -111,23 +150,24 @@ class Circuit:
         """The first of `widths` that the circuit accepts, and its tape."""
         errors = []
         for width in widths:
-            row = torch.linspace(0.5, 1.5, width, dtype=torch.float64)
-            for candidate in (row, row / row.norm(), row.round().clamp(max=1)):
+            for candidate in example_rows(width):
                 try:
                     with undisturbed(self.layer), torch.no_grad():
                         return width, self.tape(self.prepare(candidate[None])[0])
                 except Exception as error:
                     errors.append(error)
+        if isinstance(errors[0], NotApplicableError):
+            raise errors[0]
         raise ValueError(
             f"the circuit fails on an input of width {widths[0]} ({errors[0]}); "
             "if that is not its width, give n_features to hqnn_forge.as_layer"
         ) from errors[0]
 
-    @cached_property
+    @_cached
     def _example(self) -> QuantumScript:
         return self._first_tape([self.n_features])[1]
 
-    @cached_property
+    @_cached
     def wires(self) -> Sequence[Hashable]:
         """Those that the device declares, or else those used."""
         return list(self.qnode.device.wires or used_wires(self._example))
@@ -171,7 +211,11 @@ class Circuit:
 
     def prepare(self, X: Tensor) -> Tensor:
         prepare = getattr(self.layer, "prepare_inputs", None)
-        return X if prepare is None else prepare(X)
+        if prepare is None:
+            return X
+        home = next(itertools.chain(self.layer.buffers(), self.layer.parameters()), X).device
+        prepared: Tensor = prepare(X.to(home))
+        return prepared.to(X.device)
 
     def inputs_reaching(self, X: Any) -> Tensor:
         """The prepared inputs that the circuit gets when the whole model is called on `X`."""

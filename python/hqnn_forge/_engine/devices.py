@@ -1,21 +1,37 @@
 """What a QNode's device and transforms allow."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import pennylane as qml
 from pennylane.devices import DefaultMixed, DefaultQubit, Device
 
-from .batch import NotApplicableError
-
 _LOCAL_PREFIXES = ("default.", "lightning.", "reference.")
 
 
+def _functions(*transforms: Any) -> set[object]:
+    return {transform.tape_transform for transform in transforms}
+
+
+_BATCHING = _functions(qml.transforms.broadcast_expand, qml.batch_input, qml.batch_params)
+_REMEASURING = _functions(
+    qml.defer_measurements, qml.transforms.split_non_commuting, qml.transforms.split_to_single_terms
+)
+_ADDING_NOISE = _functions(qml.noise.insert, qml.noise.add_noise)
+
+
 def own_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
-    """The QNode's transforms, but for `broadcast_expand`, which does nothing to one row."""
-    harmless = qml.transforms.broadcast_expand.tape_transform
-    return qml.CompilePipeline(
-        [t for t in qnode.compile_pipeline if t.tape_transform is not harmless]
-    )
+    """The QNode's transforms, but for those that split a batch, and so do nothing to one row."""
+    kept = [t for t in qnode.compile_pipeline if t.tape_transform not in _BATCHING]
+    return qml.CompilePipeline(kept)
+
+
+def exact_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
+    """`own_transforms`, but for final ones that only suit the measurements to a device."""
+    kept = list(own_transforms(qnode))
+    while kept and kept[-1].tape_transform in _REMEASURING:
+        kept.pop()
+    return qml.CompilePipeline(kept)
 
 
 def is_transformed_device(device: Device) -> bool:
@@ -26,7 +42,7 @@ def is_transformed_device(device: Device) -> bool:
 
 
 def is_transformed(qnode: qml.QNode) -> bool:
-    return is_transformed_device(qnode.device) or len(own_transforms(qnode)) > 0
+    return is_transformed_device(qnode.device) or len(exact_transforms(qnode)) > 0
 
 
 def is_stock_simulator(device: Device) -> bool:
@@ -36,6 +52,20 @@ def is_stock_simulator(device: Device) -> bool:
 
 def backpropagates(device: Device) -> bool:
     return isinstance(device, DefaultQubit | DefaultMixed)
+
+
+def holds_qubits(device: Device) -> bool:
+    return "qutrit" not in device.name and "gaussian" not in device.name
+
+
+def takes_batches(device: Device) -> bool:
+    """Whether broadcasting is safe. Some transforms, such as `merge_rotations`, garble a batch."""
+    if not is_transformed_device(device):
+        return holds_qubits(device)
+    if (inner := getattr(device, "original_device", None)) is None:
+        return backpropagates(device)
+    adds_noise = device.transform.tape_transform in _ADDING_NOISE
+    return adds_noise and backpropagates(device) and takes_batches(inner)
 
 
 def slow_reason(qnode: qml.QNode) -> str | None:
@@ -63,8 +93,8 @@ def exact_device(
     Lightning's adjoint method silently gives zeros for some circuits, so it is never chosen.
     """
     own = qnode.device
-    if "qutrit" in own.name or "gaussian" in own.name:
-        raise NotApplicableError(f"this needs qubits, but the device is {own.name}")
+    if not holds_qubits(own):
+        return own, "best"
     if is_transformed_device(own):
         return own, "backprop" if backpropagates(own) else "parameter-shift"
     declared = None if midway else wires  # deferring a measurement takes a spare wire

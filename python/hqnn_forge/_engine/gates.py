@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
+from pennylane.ops import MidMeasure, PauliMeasure
 from pennylane.ops.op_math import Adjoint
 from pennylane.tape import QuantumScript
 
 from .._checks import to_numpy
+from .decomposition import UnsupportedError, decompose
 from .program import Gate, Job, Program, Term
-from .tracing import Column, Trace, UnsupportedError, decompose, varies
+from .tracing import Column, Trace, varies
 
 # Each has a method of the same name on Lightning's state vector. The words of a generator commute.
 _FIXED = "CNOT CSWAP CY CZ Hadamard PauliX PauliY PauliZ S SWAP SX T Toffoli"
@@ -50,6 +52,8 @@ def _runs_whole(op: Operator) -> bool:
 def lightning_operations(tape: QuantumScript) -> list[Operator]:
     """The tape's operations as those that Lightning runs, after any leading state preparation."""
     operations = list(tape.operations)
+    if any(isinstance(op, MidMeasure | PauliMeasure) for op in operations):
+        raise UnsupportedError("the circuit measures midway")
     loaded = operations[:1] if operations and _is_loaded(operations[0]) else []
     return loaded + decompose(operations[len(loaded) :], _runs_whole)
 

@@ -1,11 +1,11 @@
 """The general path: ordinary PennyLane execution, broadcast over the rows where it can be."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pennylane as qml
 import torch
-from pennylane.measurements import CountsMP, MeasurementProcess, ProbabilityMP, SampleMP, StateMP
+from pennylane.devices import DefaultQubit
+from pennylane.measurements import CountsMP, MeasurementProcess, StateMP
 from pennylane.operation import Channel, Operator
 from pennylane.ops import MidMeasure
 from pennylane.ops.qubit.attributes import supports_broadcasting
@@ -14,38 +14,24 @@ from torch import Tensor
 
 from .._checks import check_fits_in_memory
 from .batch import Batch, NotApplicableError, Request
-from .devices import backpropagates, exact_device, is_transformed_device, own_transforms
-from .tapes import record, used_wires
-from .tracing import (
-    UnsupportedError,
-    bound_operations,
-    decompose,
-    is_wrapped,
-    trace,
-    with_parameters,
+from .decomposition import UnsupportedError, decompose
+from .devices import (
+    exact_device,
+    exact_transforms,
+    holds_qubits,
+    is_transformed_device,
+    takes_batches,
 )
-
-
-def has_real_outputs(measurements: Sequence[MeasurementProcess]) -> bool:
-    return not any(isinstance(m, StateMP | SampleMP | CountsMP) for m in measurements)
-
-
-def check_real_outputs(measurements: Sequence[MeasurementProcess]) -> None:
-    if not has_real_outputs(measurements):
-        raise NotApplicableError(
-            "the circuit returns states or samples; this needs expectations or probabilities"
-        )
-
-
-def side_by_side(results: Sequence[Any], n_rows: int) -> Tensor:
-    return torch.cat([torch.as_tensor(r).real.double().reshape(n_rows, -1) for r in results], dim=1)
+from .measuring import check_real_outputs, for_backpropagation, side_by_side
+from .tapes import record, used_wires
+from .tracing import bound_operations, is_wrapped, trace, with_parameters
 
 
 def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
     """A row's operations after the QNode's transforms, as gates that take a batch of angles."""
-    if is_transformed_device(qnode.device) and not backpropagates(qnode.device):
-        raise UnsupportedError("the device cannot differentiate a batch")
-    tapes, combine = own_transforms(qnode)([tape])
+    if not takes_batches(qnode.device):
+        raise UnsupportedError("the device takes no batch")
+    tapes, combine = exact_transforms(qnode)([tape])
     result = object()
     untouched = len(tapes) == 1 and tapes[0].measurements == tape.measurements
     if not (untouched and combine([result])[0] is result):
@@ -78,7 +64,7 @@ class PennyLaneBatch(Batch):
             operations = [
                 with_parameters(op, op.data) if op.num_params > 1 else op for op in tape.operations
             ]
-            self._transforms = own_transforms(qnode)
+            self._transforms = exact_transforms(qnode)
         else:
             traced = trace(request, lambda tape: broadcast_operations(qnode, tape))
             tape, self.returned = traced.tape, traced.returned
@@ -86,18 +72,18 @@ class PennyLaneBatch(Batch):
             self._transforms = qml.CompilePipeline()
         self.wires = used_wires(tape) if request.wires is None else request.wires
         self._operations, self._measurements = operations, tape.measurements
+        self._midway = any(isinstance(op, MidMeasure) for op in tape.operations)
 
     def _execute(self, measurements: Sequence[MeasurementProcess], pure: bool) -> list[Tensor]:
         tape = QuantumScript(self._operations, measurements)
         tapes, combine = self._transforms([tape])
         kinds = {type(op) for t in tapes for op in t.operations}
         noisy = any(issubclass(kind, Channel | qml.QubitDensityMatrix) for kind in kinds)
-        midway = MidMeasure in kinds
-        if pure and (noisy or midway or is_transformed_device(self.request.qnode.device)):
-            cause = (
-                "noise" if noisy else "a measurement midway" if midway else "a transformed device"
-            )
-            raise NotApplicableError(f"this needs pure states, but the circuit has {cause}")
+        midway = self._midway or MidMeasure in kinds
+        if isinstance(measurements[0], StateMP):
+            self._check_has_state(len(tapes))
+        if pure:
+            self._check_is_pure(noisy, midway)
         n_qubits = len(self.wires) * (2 if noisy else 1)
         check_fits_in_memory(
             f"simulating {len(self.wires)} qubits" + " with noise" * noisy,
@@ -116,20 +102,34 @@ class PennyLaneBatch(Batch):
         )
         results = results if len(measurements) > 1 else [results]
         n_rows = 1 if tape.batch_size is None else self.request.n_rows
-        if tape.batch_size not in (None, n_rows) or n_rows < (tape.batch_size or 1):
-            raise ValueError("the circuit broadcasts an angle: it must make one circuit of one row")
         return [
-            torch.as_tensor(r).reshape(n_rows, -1).expand(self.request.n_rows, -1) for r in results
+            torch.as_tensor(r).cpu().reshape(n_rows, -1).expand(self.request.n_rows, -1)
+            for r in results
         ]
+
+    def _check_has_state(self, n_tapes: int) -> None:
+        device = self.request.qnode.device
+        if not holds_qubits(device):
+            raise NotApplicableError(f"this needs qubits, but the device is {device.name}")
+        if n_tapes != 1:
+            raise NotApplicableError(
+                f"this needs one state for a row, but the QNode's transforms run {n_tapes} circuits"
+            )
+
+    def _check_is_pure(self, noisy: bool, midway: bool) -> None:
+        device = self.request.qnode.device
+        causes = {
+            "noise": noisy,
+            "a measurement midway": midway,
+            "a transformed device, which may add noise": is_transformed_device(device)
+            and not isinstance(device, DefaultQubit),
+        }
+        for cause in filter(causes.get, causes):
+            raise NotApplicableError(f"this needs pure states, but the circuit has {cause}")
 
     def outputs(self) -> Tensor:
         check_real_outputs(self._measurements)
-        measurements = [
-            ProbabilityMP(wires=qml.wires.Wires(self.wires))
-            if type(m) is ProbabilityMP and not m.wires
-            else m
-            for m in self._measurements
-        ]
+        measurements = [for_backpropagation(m, self.wires) for m in self._measurements]
         return side_by_side(self._execute(measurements, pure=False), self.request.n_rows)
 
     def states(self) -> Tensor:
@@ -154,6 +154,10 @@ class DeviceBatch(Batch):
             trainable = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
             self._tapes.append(tape.copy(shots=request.qnode.shots, trainable_params=trainable))
         self.wires = used_wires(tape) if request.wires is None else request.wires
+        if any(isinstance(m, CountsMP) for m in tape.measurements):
+            raise NotApplicableError("counts are not a tensor; return probs or sample instead")
+        if request.qnode.shots.has_partitioned_shots:
+            self.returned = (self.returned,) * request.qnode.shots.num_copies
 
     def outputs(self) -> Tensor:
         qnode = self.request.qnode
@@ -166,8 +170,7 @@ class DeviceBatch(Batch):
             gradient_kwargs=qnode.gradient_kwargs,
             **qnode.execute_kwargs,
         )
-        single = len(self._tapes[0].measurements) == 1
-        return torch.cat([side_by_side([r] if single else r, 1) for r in results])
+        return torch.cat([side_by_side(qml.pytrees.flatten(r)[0], 1) for r in results])
 
     def states(self) -> Tensor:
         raise NotApplicableError("a device that samples gives no states")

@@ -1,5 +1,6 @@
 """Calls a model with something else in the place of its quantum layer."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -22,14 +23,19 @@ def has_own_forward(layer: nn.Module) -> bool:
 
 @contextmanager
 def replaced_forward(layer: nn.Module, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """Stand in for the layer's `forward`, in this thread alone."""
     if has_own_forward(layer):
         raise NotApplicableError(
             f"{type(layer).__name__} overrides TorchLayer.forward; move what it adds into a module "
             "that holds a plain TorchLayer"
         )
-    attributes = vars(layer)
+    attributes, thread, usual = vars(layer), threading.get_ident(), layer.forward
     own = attributes.get("forward")
-    attributes["forward"] = lambda inputs=_NO_INPUTS: forward(inputs)
+
+    def stand_in(inputs: Tensor = _NO_INPUTS) -> Any:
+        return forward(inputs) if threading.get_ident() == thread else usual(inputs)
+
+    attributes["forward"] = stand_in
     try:
         yield
     finally:

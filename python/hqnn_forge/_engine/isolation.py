@@ -1,11 +1,16 @@
 """Keeps a diagnostic from leaving marks on the user's model and random state."""
 
 import random
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+
+exclusively = threading.RLock()
+"""Held while circuits are built: PennyLane has one recording state for all threads, and a
+diagnostic borrows its model. Lightning holds the GIL, so threads lose nothing by taking turns."""
 
 
 @contextmanager
@@ -23,14 +28,14 @@ def keeping_random_state(gpus: Iterable[torch.device] = ()) -> Iterator[None]:
 @contextmanager
 def undisturbed(model: torch.nn.Module) -> Iterator[None]:
     """Run the block in eval mode, then restore every submodule's mode and the global generators."""
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        with keeping_random_state({p.device for p in model.parameters() if p.is_cuda}):
+    with exclusively, keeping_random_state({p.device for p in model.parameters() if p.is_cuda}):
+        modes = [(module, module.training) for module in model.modules()]
+        try:
             model.eval()
             yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
+        finally:
+            for module, mode in modes:
+                module.training = mode
 
 
 def random_state_mark() -> object:

@@ -13,7 +13,9 @@ from torch import Tensor
 from .._checks import check_count
 from .batch import Batch, Request
 from .devices import is_stock_simulator, own_transforms
-from .general import DeviceBatch, has_real_outputs
+from .general import DeviceBatch
+from .isolation import exclusively
+from .measuring import has_real_outputs
 from .paths import bind
 from .tapes import arrange, leaves
 
@@ -71,13 +73,13 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
     if n_rows == 0:  # one row, which could also be a state, shows the shape of the outputs
         rows = torch.eye(1, rows.shape[1])
     request = make_request(qnode, rows, {name: value[None] for name, value in weights.items()})
-    batch = bind(request) if is_stock_simulator(qnode.device) and not qnode.shots else None
-    if batch is None or not has_real_outputs(leaves(batch.returned)):
-        batch = DeviceBatch(request)
-    outputs = batch.outputs()
-    return like_torch_layer(
-        outputs if n_rows else outputs[:0], batch, inputs, qnode.shots.total_shots
-    )
+    with exclusively:
+        batch = bind(request) if is_stock_simulator(qnode.device) and not qnode.shots else None
+        if batch is None or not has_real_outputs(leaves(batch.returned)):
+            batch = DeviceBatch(request)
+        outputs = batch.outputs()
+    shots = next(iter(qnode.shots), None)
+    return like_torch_layer(outputs if n_rows else outputs[:0], batch, inputs, shots)
 
 
 def weights_of(layer: qml.qnn.TorchLayer) -> dict[str, Tensor]:
@@ -103,7 +105,8 @@ class EngineLayer(qml.qnn.TorchLayer):  # type: ignore[misc]
             ) from None
 
     def forward(self, inputs: Tensor | None = None) -> Tensor:
-        weights = weights_of(self)
+        with exclusively:
+            weights = weights_of(self)
         if inputs is None:
             if input_name(self.qnode):
                 raise TypeError("this layer's circuit takes inputs, but none were given")

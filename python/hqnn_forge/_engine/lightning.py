@@ -14,12 +14,13 @@ from torch import Tensor
 
 from .._checks import check_fits_in_memory
 from .batch import Batch, Request, each_cotangent, row_blocks, take_rows
+from .decomposition import UnsupportedError
 from .gates import lightning_operations, lower, word_masks
-from .general import check_real_outputs, side_by_side
-from .isolation import recording_gradients
+from .isolation import exclusively, recording_gradients
+from .measuring import measure_states
 from .program import Job, Reduce
 from .tapes import used_wires
-from .tracing import UnsupportedError, bound_operations, is_wrapped, trace
+from .tracing import bound_operations, is_wrapped, trace
 
 MIN_SHARED_AMPLITUDES = 256  # below this, a stack for each run of equal weights costs more calls
 
@@ -120,16 +121,7 @@ class LightningBatch(Batch):
         return torch.from_numpy(values) @ torch.from_numpy(self.readout.coefficients).T
 
     def measure(self, states: Tensor) -> Tensor:
-        """The outputs as PennyLane computes them from final states."""
-        measurements = self.trace.tape.measurements
-        check_real_outputs(measurements)
-        cube = states.reshape(-1, *[2] * len(self.wires))
-        with qml.QueuingManager.stop_recording():
-            results = [
-                qml.devices.qubit.measure(m.map_wires(self.index), cube, is_state_batched=True)
-                for m in measurements
-            ]
-        return side_by_side(results, len(states))
+        return measure_states(self.trace.tape.measurements, states, self.index)
 
     def outputs(self) -> Tensor:
         if self.readout is not None:
@@ -270,7 +262,7 @@ class _Run(torch.autograd.Function):
         needed = ctx.needs_input_grad[2:]
         if torch.is_grad_enabled() or is_wrapped(cotangent):
             again = torch.is_grad_enabled()
-            with torch.enable_grad():
+            with exclusively, torch.enable_grad():
                 # Views, so that a table's gradient leaves out what other tables computed from it.
                 views: list[Any] = [None if s is None else s.view_as(s) for s in sources]
                 result = batch.replay(ctx.as_states, views[0], views[1:])

@@ -4,13 +4,14 @@ from contextlib import nullcontext
 from functools import partial
 
 from .batch import Batch, Pieces, Request, row_blocks
+from .decomposition import UnsupportedError
 from .devices import slow_reason
 from .gates import lightning_fault
 from .general import PennyLaneBatch
 from .isolation import recording_gradients
 from .lightning import LightningBatch
 from .tapes import record
-from .tracing import UnsupportedError, UntraceableError, is_wrapped
+from .tracing import UntraceableError, is_wrapped
 
 BACKPROP_BYTES = 2**29
 

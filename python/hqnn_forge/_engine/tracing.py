@@ -3,7 +3,6 @@
 The function is traced anew for each batch, so a trace cannot outlive a change to the circuit.
 """
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,8 +16,9 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from .batch import Request
-from .isolation import random_state_mark
+from .batch import NotApplicableError, Request
+from .decomposition import UnsupportedError, decompose
+from .isolation import exclusively, random_state_mark
 from .tapes import record
 
 Rewrite = Callable[[QuantumScript], list[Operator]]
@@ -26,10 +26,6 @@ Rewrite = Callable[[QuantumScript], list[Operator]]
 
 class UntraceableError(Exception):
     """One tape cannot stand for all the rows."""
-
-
-class UnsupportedError(Exception):
-    """The path that was tried cannot run this circuit."""
 
 
 class Column(NamedTuple):
@@ -73,18 +69,6 @@ def is_wrapped(value: Tensor) -> bool:
     return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
 
 
-def decompose(operations: Sequence[Operator], keep: Callable[[Operator], bool]) -> list[Operator]:
-    kept = []
-    for op in operations:
-        if keep(op):
-            kept.append(op)
-        elif op.has_decomposition:
-            kept += decompose(op.decomposition(), keep)
-        else:
-            raise UnsupportedError(f"the circuit holds {op.name}")
-    return kept
-
-
 def trace(request: Request, rewrite: Rewrite) -> Trace:
     """Trace the request's circuit, with its operations as `rewrite` makes them of a row's tape."""
     # Copies, so that a function that writes to its arguments spoils nothing of the caller's.
@@ -107,7 +91,7 @@ def trace(request: Request, rewrite: Rewrite) -> Trace:
         try:
             with _traceable_state_preparation():
                 values = torch.vmap(tensor_parameters)(*own.values())[:-1]
-        except UnsupportedError:
+        except (UnsupportedError, NotApplicableError):
             raise
         except Exception as error:  # a real fault surfaces again when the rows run one by one
             raise UntraceableError("the circuit function needs the values of one row") from error
@@ -180,8 +164,8 @@ def bound_operations(trace: Trace, tables: Sequence[Tensor]) -> list[Operator]:
         with_parameters(op, [value(p) for p in own]) if own else op
         for op, own in zip(trace.operations, trace.parameters, strict=True)
     ]
-    with qml.QueuingManager.stop_recording():  # IsingXY's broadcast matrix leaves torch for NumPy
-        return decompose(operations, lambda op: "IsingXY" not in op.name or not op.batch_size)
+    # IsingXY's broadcast matrix leaves torch for NumPy.
+    return decompose(operations, lambda op: "IsingXY" not in op.name or not op.batch_size)
 
 
 def with_parameters(op: Operator, parameters: Sequence[Any]) -> Operator:
@@ -220,9 +204,6 @@ def _last_row(traced: Trace) -> Any:
     return numbers
 
 
-_patching = threading.RLock()
-
-
 @contextmanager
 def _traceable_state_preparation() -> Iterator[None]:
     """Let `StatePrep` and `AmplitudeEmbedding` be built inside `vmap`.
@@ -247,7 +228,7 @@ def _traceable_state_preparation() -> Iterator[None]:
             _require_unit_norm(norm)
         return state
 
-    with _patching:
+    with exclusively:
         original = qml.StatePrep._preprocess
         qml.StatePrep._preprocess = staticmethod(preprocess)
         try:

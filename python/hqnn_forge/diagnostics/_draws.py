@@ -1,7 +1,8 @@
 """Random weights, in the documented order of draws. The model's own tensors are never written."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, get_args
 
 import torch
@@ -104,3 +105,29 @@ def current_values(circuit: Circuit, names: Sequence[str]) -> dict[str, Tensor]:
     for name, value in circuit.weights.items():
         check_finite(f"the layer's tensor {name!r}", to_numpy(value))
     return {name: circuit.weights[name].detach()[None] for name in names}
+
+
+@contextmanager
+def drawing_inputs(circuit: Circuit, scale: float, remedy: str) -> Iterator[None]:
+    """Name the cause if the block fails because the layer takes only some inputs, such as bits."""
+    try:
+        yield
+    except NotApplicableError:
+        raise
+    except ValueError as error:
+        circuit.measurements  # noqa: B018  # raises if the circuit fails on any input
+        ends = torch.tensor([[-0.9], [0.8]], dtype=torch.float64) * scale
+        if all(_takes(circuit, end.expand(circuit.n_features)) for end in ends):
+            raise
+        raise NotApplicableError(
+            f"the circuit does not take random inputs from ±{scale:.3g} ({error}); {remedy}"
+        ) from error
+
+
+def _takes(circuit: Circuit, row: Tensor) -> bool:
+    try:
+        tape = circuit.tape(circuit.prepare(row[None].clone())[0])
+    except ValueError:
+        return False
+    parameters = tape.get_parameters(trainable_only=False)
+    return all(value.isfinite().all() for value in parameters if isinstance(value, Tensor))

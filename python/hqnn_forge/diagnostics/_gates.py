@@ -1,20 +1,20 @@
 """Decomposes PennyLane's operators, and tells what kind each is for the inert count."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pennylane as qml
-from pennylane.exceptions import DecompositionUndefinedError
 from pennylane.measurements import CountsMP, MeasurementProcess, ProbabilityMP, SampleMP
 from pennylane.operation import Operator
-from pennylane.ops import Conditional, MidMeasure, PauliMeasure
+from pennylane.ops import MidMeasure, PauliMeasure
 from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.op_math import CompositeOp, Exp, SProd, Sum, SymbolicOp
 from torch import Tensor
 
 from hqnn_forge._core import Content, GateKind
+from hqnn_forge._engine.decomposition import UnsupportedError, decompose, parts_of
 
 from ._value_reads import ValueReads
 
@@ -55,38 +55,28 @@ def is_trainable(op: Operator) -> bool:
     return any(map(qml.math.requires_grad, parameters_of(op)))
 
 
-def decompose(
+def decomposed(
     operations: Iterable[Operator], keep: Callable[[Operator], bool], *, any_weights: bool = False
-) -> Iterator[Operator]:
+) -> list[Operator]:
     """The operations, each decomposed until `keep` accepts it or it has no decomposition.
 
     With `any_weights`, a trainable gate also stays whole if its decomposition looks at the values
     of its parameters, as that of a matrix does, and so may hold for the present weights only.
     """
-    for op in operations:
-        if isinstance(op, Conditional):
-            for part in decompose([op.base], keep, any_weights=any_weights):
-                with qml.QueuingManager.stop_recording():
-                    conditional = Conditional(op.meas_val, part)
-                yield conditional
-            continue
-        whole = keep(op) or isinstance(op, qml.GlobalPhase)  # which would decompose to nothing
-        if whole or (parts := _parts(op, any_weights and is_trainable(op))) is None:
-            yield op
-        else:
-            yield from decompose(parts, keep, any_weights=any_weights)
+    return decompose(operations, keep, lambda op: _parts(op, any_weights and is_trainable(op)))
 
 
 def _parts(op: Operator, without_reading: bool) -> list[Operator] | None:
-    """One step of decomposition. PennyLane has several that fail on tensors but not on arrays."""
-    with qml.QueuingManager.stop_recording():
-        with suppress(Exception), ValueReads() as reads:
-            parts = op.decomposition() if op.has_decomposition else None
-            return None if without_reading and reads.seen else parts
-        if without_reading:
-            return None
-        with suppress(DecompositionUndefinedError):
-            return list(bind_new_parameters(op, qml.math.unwrap(op.data)).decomposition())
+    """PennyLane has several rules that fail on tensors but not on arrays."""
+    if isinstance(op, qml.GlobalPhase):  # which would decompose to nothing
+        return None
+    with suppress(UnsupportedError), ValueReads() as reads:
+        parts = parts_of(op)
+        return None if without_reading and reads.seen else parts
+    if without_reading or not any(isinstance(value, Tensor) for value in op.data):
+        return None
+    with suppress(UnsupportedError):
+        return parts_of(bind_new_parameters(op, qml.math.unwrap(op.data)))
     return None
 
 

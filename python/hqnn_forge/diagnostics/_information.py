@@ -9,7 +9,15 @@ from torch import Tensor, nn
 
 from .. import _progress
 from .._checks import check_choice, check_finite, check_fits_in_memory, data_rows, to_numpy
-from .._engine import Circuit, Network, NotApplicableError, row_blocks, take_rows, torch_layers
+from .._engine import (
+    Circuit,
+    Network,
+    NotApplicableError,
+    exclusively,
+    row_blocks,
+    take_rows,
+    torch_layers,
+)
 from ._likelihood import Likelihood, choose_likelihood, scores_for
 
 Scope = Literal["quantum", "model"]
@@ -43,8 +51,9 @@ class Information:
         if circuit and self._is_layer:
             circuit.check_width("data_sample", self.data.shape[1])
         every = circuit.weights if circuit and scope == "quantum" else self.model.named_parameters()
-        self.tensors = selected_tensors(dict(every), parameters)
-        self._network = Network(self.model, circuit, list(self.tensors.values()))
+        with exclusively:  # another thread's diagnostic may have stand-ins in the model
+            self.tensors = selected_tensors(dict(every), parameters)
+            self._network = Network(self.model, circuit, list(self.tensors.values()))
         self.n_params = self._network.n_entries
         check_fits_in_memory(
             f"a Fisher matrix of {self.n_params:,} parameters",

@@ -10,19 +10,12 @@ from torch import Tensor
 
 from .._checks import to_numpy
 from .._engine import Circuit, NotApplicableError, row_blocks
+from .._engine.tapes import ROW_FORMS
 from ._draws import split_columns
 
 # Small values escape a barren plateau, and large ones pass thresholds.
 _SIZES = (0.3, 1.0, 10.0, 1000.0)
 _N_PIECEWISE_DRAWS = 12
-
-# For layers that take any row, a unit vector, probabilities' roots or bits.
-_FORMS: tuple[Callable[[Tensor], Tensor], ...] = (
-    lambda rows: rows,
-    lambda rows: rows / rows.norm(dim=1, keepdim=True),
-    lambda rows: rows.abs() / rows.norm(dim=1, keepdim=True),
-    lambda rows: (rows > 0).double(),
-)
 
 
 class Probes(NamedTuple):
@@ -69,7 +62,7 @@ def results_where_accepted(
 
 
 def _accepted(probes: Probes, run: Callable[[Probes], Tensor]) -> Iterator[Tensor]:
-    for form in _FORMS:
+    for form in ROW_FORMS:
         try:
             result = run(probes._replace(inputs=form(probes.inputs)))
         except (NotApplicableError, MemoryError):

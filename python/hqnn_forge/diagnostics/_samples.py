@@ -9,10 +9,11 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, undisturbed
+from hqnn_forge._engine import Circuit, exclusively, undisturbed
 from hqnn_forge._engine.isolation import recording_gradients
+from hqnn_forge._engine.tapes import example_rows
 
-from ._gates import LOGICAL_GATE_SET, decompose, is_trainable
+from ._gates import LOGICAL_GATE_SET, decomposed, is_trainable
 from ._inert import inert_entries
 from ._value_reads import ValueReads
 
@@ -48,22 +49,23 @@ def trial_on(circuit: Circuit, samples: Iterable[Tensor], weights: dict[str, Ten
 
 def default_trial(circuit: Circuit) -> Trial:
     """On zeros if the layer accepts them, or else on a generic sample."""
-    *generic, zeros = _candidates(circuit.n_features)
+    *generic, zeros = example_rows(circuit.n_features)
     return trial_on(circuit, [zeros, *generic], own_weights(circuit))
 
 
 def generic_trial(circuit: Circuit, trainable: Collection[str] | None = None) -> Trial:
-    return trial_on(circuit, _candidates(circuit.n_features), own_weights(circuit, trainable))
+    return trial_on(circuit, example_rows(circuit.n_features), own_weights(circuit, trainable))
 
 
 def own_weights(circuit: Circuit, trainable: Collection[str] | None = None) -> dict[str, Tensor]:
     """Float64 copies of the weights. Those named, by default the unfrozen, require gradients."""
-    copies: dict[Tensor, Tensor] = {}  # so that a tensor with two names stays one tensor
     with recording_gradients():
-        for name, value in circuit.weights.items():
-            copy = copies.setdefault(value, value.detach().to("cpu", torch.float64, copy=True))
-            copy.requires_grad |= value.requires_grad if trainable is None else name in trainable
-    return {name: copies[value] for name, value in circuit.weights.items()}
+        return {
+            name: value.detach()
+            .to("cpu", torch.float64, copy=True)
+            .requires_grad_(value.requires_grad if trainable is None else name in trainable)
+            for name, value in circuit.weights.items()
+        }
 
 
 def inert_masks(
@@ -86,18 +88,9 @@ def inert_masks(
 def _masks(trial: Trial, names: Sequence[str]) -> list[Tensor]:
     # What precedes every trainable gate decides nothing, and may be a costly state preparation.
     relevant = dropwhile(lambda op: not is_trainable(op), trial.tape.operations)
-    with recording_gradients():
-        gates = list(decompose(relevant, lambda op: op.name in LOGICAL_GATE_SET, any_weights=True))
+    with exclusively, recording_gradients():
+        gates = decomposed(relevant, lambda op: op.name in LOGICAL_GATE_SET, any_weights=True)
         return inert_entries(gates, trial.tape.measurements, [trial.weights[n] for n in names])
-
-
-def _candidates(width: int) -> list[Tensor]:
-    """A generic sample, then those for layers that want a unit vector, probabilities or bits."""
-    generator = torch.Generator().manual_seed(0)
-    generic = 0.5 + torch.rand(width, generator=generator, dtype=torch.float64)
-    generic[:1] *= -1
-    unit = generic / generic.norm()
-    return [generic, unit, unit.abs(), torch.ones_like(generic), torch.zeros_like(generic)]
 
 
 def _check_states(tape: QuantumScript) -> None:

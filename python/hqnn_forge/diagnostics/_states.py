@@ -1,7 +1,8 @@
 """The states of a layer at random inputs and weights, a block at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._checks import check_choice, data_rows, to_numpy
-from .._engine import Batch, Circuit, row_blocks
-from ._draws import seeded, split_columns
+from .._engine import Batch, Circuit, row_blocks, undisturbed
+from ._draws import drawing_inputs, seeded, split_columns
 
 Inputs = Literal["random"] | Tensor
 MAX_KEPT_DRAWS = 2**23
@@ -22,6 +23,16 @@ def layer_circuit(layer: nn.Module) -> Circuit:
     if circuit.is_classifier:
         raise TypeError(f"expected a layer, got {type(layer).__name__}; pass its quantum_layer")
     return circuit
+
+
+@contextmanager
+def sampling_states(circuit: Circuit, inputs: Any) -> Iterator[Tensor | None]:
+    """A block in which to draw states. It gives `fixed_input` of `inputs`."""
+    with undisturbed(circuit.model), torch.no_grad():
+        fixed = fixed_input(circuit, inputs)
+        guard = drawing_inputs(circuit, math.pi, "give one that it takes with inputs=")
+        with guard if fixed is None else nullcontext():
+            yield fixed
 
 
 def state_blocks(circuit: Circuit, n_states: int) -> list[slice]:
@@ -49,14 +60,11 @@ def state_sampler(
 
         n_rows = sum(sizes[i] for i in blocks)
         weights = split_columns(torch.from_numpy(2 * math.pi * interleaved(unit_weights)), tensors)
-        with torch.no_grad():
-            if fixed is None:
-                rows = circuit.prepare(
-                    torch.from_numpy((2 * interleaved(unit_inputs) - 1) * math.pi)
-                )
-            else:
-                rows = circuit.prepare(fixed).expand(n_rows, -1)
-            return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True)))
+        if fixed is None:
+            rows = circuit.prepare(torch.from_numpy((2 * interleaved(unit_inputs) - 1) * math.pi))
+        else:
+            rows = circuit.prepare(fixed).expand(n_rows, -1)
+        return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True)))
 
     return bind
 

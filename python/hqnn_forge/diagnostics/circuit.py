@@ -16,10 +16,10 @@ from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, to_numpy
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import Circuit, exclusively
 from hqnn_forge._engine.isolation import recording_gradients
 
-from ._gates import LOGICAL_GATE_SET, decompose
+from ._gates import LOGICAL_GATE_SET, decomposed
 from ._inert import count_inert_parameters, count_inert_weights
 from ._samples import Trial, default_trial, generic_trial, inert_masks, own_weights, trial_on
 from ._value_reads import ValueReads
@@ -137,15 +137,14 @@ def circuit_summary(target: nn.Module) -> CircuitSummary:
     (8, 11, 4)
     """
     circuit = Circuit(target)
-    # One name for each tensor, should the layer use a tensor twice.
-    names = {value: name for name, value in circuit.weights.items() if value.requires_grad}
+    names = [name for name, value in circuit.weights.items() if value.requires_grad]
     trial = generic_trial(circuit)
-    masks = inert_masks(circuit, list(names.values()), trial).values()
+    masks = inert_masks(circuit, names, trial).values()
     gates = _default_gates(circuit, trial)
     summary = CircuitSummary(
         layer_type=type(circuit.layer).__name__,
         n_qubits=circuit.n_qubits,
-        n_trainable_params=sum(value.numel() for value in names),
+        n_trainable_params=sum(mask.numel() for mask in masks),
         depth=_depth(gates),
         n_gates=len(gates),
         n_two_qubit_gates=sum(len(op.wires) >= 2 for op in gates),
@@ -184,7 +183,8 @@ def draw_circuit(target: nn.Module, inputs: Tensor | None = None, decimals: int 
         decimals = check_count("decimals", decimals, minimum=0)
     tape = (default_trial(circuit) if inputs is None else _given_trial(circuit, inputs)).tape
     tape = QuantumScript(_logical_gates(tape), tape.measurements)
-    return str(qml.drawer.tape_text(tape, decimals=decimals))
+    with exclusively:
+        return str(qml.drawer.tape_text(tape, decimals=decimals))
 
 
 def sample_input(target: nn.Module) -> Tensor:
@@ -207,8 +207,8 @@ def _default_gates(circuit: Circuit, generic: Trial) -> list[Operator]:
 
 
 def _logical_gates(tape: QuantumScript) -> list[Operator]:
-    with recording_gradients():
-        return [op for op in decompose(tape.operations, _is_logical) if not _is_global_phase(op)]
+    with exclusively, recording_gradients():
+        return [op for op in decomposed(tape.operations, _is_logical) if not _is_global_phase(op)]
 
 
 def _given_trial(circuit: Circuit, inputs: Any) -> Trial:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from .._engine import Circuit, row_blocks, undisturbed
 from .._engine.devices import check_local
+from .._engine.measuring import check_real_outputs
 from ._draws import split_columns
 from ._gates import MAX_MATRIX_WIRES
 from ._probes import Probes, output_size, probe_rounds, results_where_accepted
@@ -74,6 +75,7 @@ def _without_effect(
 ) -> Tensor:
     """Those of `suspects` whose `effects`, in units of their rounding error, never pass 1."""
     check_local(circuit.qnode.device)
+    check_real_outputs(circuit.measurements)
     suspects, seen = suspects.clone(), torch.zeros_like(suspects)
     # Noise can damp a gradient to below rounding error, which does not make it zero.
     variants = [circuit, _undamped(circuit)] if circuit.may_be_mixed else [circuit]
@@ -94,11 +96,11 @@ def _without_effect(
 
 def _mixture(circuit: Circuit) -> Tensor:
     """Weights of a generic sum of the outputs, in which each is of size 1."""
-    sizes = [
-        output_size(m)
-        for m in circuit.measurements
-        for _ in range(math.prod(m.shape(None, circuit.n_qubits)))
-    ]
+    levels = 3 if "qutrit" in circuit.qnode.device.name else 2
+    sizes = []
+    for m in circuit.measurements:
+        n_wires = math.prod(m.shape(None, circuit.n_qubits)).bit_length() - 1  # 0 for one number
+        sizes += [output_size(m)] * levels**n_wires
     return torch.from_numpy(np.random.default_rng(0).uniform(0.5, 1.5, len(sizes)) / sizes)
 
 

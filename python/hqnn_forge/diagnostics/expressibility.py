@@ -15,13 +15,13 @@ from scipy import special
 from torch import Tensor, nn
 
 from .. import _core, _progress
-from .._checks import check_count, to_numpy
-from .._engine import undisturbed, workers
+from .._checks import check_count, check_finite, to_numpy
+from .._engine import workers
 from .._histograms import histogram
 from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs
-from ._states import fixed_input, layer_circuit, state_blocks, state_sampler
+from ._states import layer_circuit, sampling_states, state_blocks, state_sampler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -162,12 +162,17 @@ def expressibility(
     circuit = layer_circuit(layer)
     n_pairs, n_bins = check_count("n_pairs", n_pairs), check_count("n_bins", n_bins)
     fidelities = np.empty(n_pairs)
-    with undisturbed(circuit.model), workers(n_jobs), _progress.task("Expressibility") as update:
-        fixed, blocks = fixed_input(circuit, inputs), state_blocks(circuit, n_pairs)
+    with (
+        sampling_states(circuit, inputs) as fixed,
+        workers(n_jobs),
+        _progress.task("Expressibility") as update,
+    ):
+        blocks = state_blocks(circuit, n_pairs)
         bind = state_sampler(circuit, fixed, 2 * blocks, generator)
         for i, block in enumerate(blocks):
             fidelities[block] = bind(i, len(blocks) + i).reduce_states(neighbour_fidelities, 2)
             update(block.stop / n_pairs)
+        check_finite("the states' fidelities", fidelities)
     return ExpressibilityResult(
         layer_type=type(layer).__name__,
         n_qubits=circuit.n_qubits,
@@ -229,15 +234,16 @@ def entangling_capability(
     n_samples = check_count("n_samples", n_samples, 2)
     values = np.empty(n_samples)
     with (
-        undisturbed(circuit.model),
+        sampling_states(circuit, inputs) as fixed,
         workers(n_jobs),
         _progress.task("Entangling capability") as update,
     ):
-        fixed, blocks = fixed_input(circuit, inputs), state_blocks(circuit, n_samples)
+        blocks = state_blocks(circuit, n_samples)
         bind = state_sampler(circuit, fixed, blocks, generator)
         for i, block in enumerate(blocks):
             values[block] = bind(i).reduce_states(_core.meyer_wallach)
             update(block.stop / n_samples)
+        check_finite("the states' entanglement", values)
     return EntanglingCapabilityResult(
         layer_type=type(layer).__name__,
         n_qubits=circuit.n_qubits,

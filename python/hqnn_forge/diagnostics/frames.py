@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from .. import _progress
-from .._checks import check_count
-from .._engine import Batch, row_blocks, undisturbed
+from .._checks import check_count, check_finite
+from .._engine import Batch, row_blocks
 from ._records import scalar_fields
-from ._states import Inputs, fixed_input, layer_circuit, state_sampler
+from ._states import Inputs, layer_circuit, sampling_states, state_sampler
 
 HELD_BYTES = 2**30
 TILE_ROWS = 256  # enough for a matrix product at full speed
@@ -74,8 +74,7 @@ def frame_potential(
     """
     circuit = layer_circuit(layer)
     n_states, t = check_count("n_states", n_states, 2), check_count("t", t)
-    with undisturbed(circuit.model), torch.no_grad():
-        fixed = fixed_input(circuit, inputs)
+    with sampling_states(circuit, inputs) as fixed:
         state_bytes = 16 * 2**circuit.n_qubits
         haar = 1 / math.comb(2**circuit.n_qubits + t - 1, t)
         if haar < 1e-150:  # its square must not underflow
@@ -90,6 +89,7 @@ def frame_potential(
             sums[rows] += powers.sum(dim=1)
             sums[columns] += powers.sum(dim=0)
             squares += 2 * float(powers.square_().sum())
+        check_finite("the states' fidelities", sums.numpy())
     value = float(sums.sum()) / math.perm(n_states, 2)
     return FramePotentialResult(
         layer_type=type(layer).__name__,

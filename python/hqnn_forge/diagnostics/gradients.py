@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .. import _progress
-from .._checks import check_count
+from .._checks import check_count, check_finite
 from .._engine import (
     Circuit,
     Network,
@@ -31,7 +31,15 @@ from .._engine import (
 )
 from ._draws import InitFn as InitFn
 from ._draws import InitName as InitName
-from ._draws import current_values, draw_angles, init_name, layer_count, seeded, split_columns
+from ._draws import (
+    current_values,
+    draw_angles,
+    drawing_inputs,
+    init_name,
+    layer_count,
+    seeded,
+    split_columns,
+)
 from ._records import scalar_fields
 
 if TYPE_CHECKING:
@@ -137,7 +145,10 @@ def gradient_variance(
     with undisturbed(circuit.model), workers(n_jobs):
         values = current_values(circuit, circuit.trainable)
         drawn, unit = draw_angles(circuit, init, n_samples, seeded(generator), circuit.n_features)
-        gradients = _cost_gradients(circuit, (2 * unit - 1) * input_scale, values | drawn, cost_fn)
+        inputs = (2 * unit - 1) * input_scale
+        with drawing_inputs(circuit, input_scale, "a smaller input_scale may help"):
+            gradients = _cost_gradients(circuit, inputs, values | drawn, cost_fn)
+            check_finite("the cost's gradients", gradients)
 
     variances = torch.from_numpy(gradients.var(axis=0, ddof=1))
     parts = split_columns(variances[None], [circuit.weights[name] for name in values])
