@@ -19,7 +19,7 @@ from hqnn_forge._checks import check_count, to_numpy
 from hqnn_forge._engine import Circuit, exclusively
 from hqnn_forge._engine.isolation import recording_gradients
 
-from ._gates import LOGICAL_GATE_SET, decomposed
+from ._gates import LOGICAL_GATE_SET, decompose
 from ._inert import count_inert_parameters, count_inert_weights
 from ._samples import Trial, default_trial, generic_trial, inert_masks, own_weights, trial_on
 from ._value_reads import ValueReads
@@ -208,7 +208,7 @@ def _default_gates(circuit: Circuit, generic: Trial) -> list[Operator]:
 
 def _logical_gates(tape: QuantumScript) -> list[Operator]:
     with exclusively, recording_gradients():
-        return [op for op in decomposed(tape.operations, _is_logical) if not _is_global_phase(op)]
+        return [op for op in decompose(tape.operations, _is_logical) if not _is_global_phase(op)]
 
 
 def _given_trial(circuit: Circuit, inputs: Any) -> Trial:
