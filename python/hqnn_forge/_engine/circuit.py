@@ -32,7 +32,8 @@ class _cached(cached_property[T]):
 
     def __get__(self, instance: Any, owner: type[Any] | None = None) -> T:  # type: ignore[override]
         with exclusively:
-            return super().__get__(instance, owner)
+            value: T = super().__get__(instance, owner)
+        return value
 
 
 def _is_encoding_layer(module: object) -> bool:

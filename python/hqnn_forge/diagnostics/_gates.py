@@ -75,7 +75,7 @@ def _parts(op: Operator, without_reading: bool) -> list[Operator] | None:
     with suppress(rules.UnsupportedError), ValueReads() as reads:
         parts = rules.parts_of(op)
         return None if without_reading and reads.seen else parts
-    if without_reading or not any(isinstance(value, Tensor) for value in op.data):
+    if without_reading or not op.has_decomposition:
         return None
     with suppress(rules.UnsupportedError):
         return rules.parts_of(bind_new_parameters(op, qml.math.unwrap(op.data)))

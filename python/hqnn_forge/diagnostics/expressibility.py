@@ -55,7 +55,7 @@ class ExpressibilityResult:
     def standard_error(self) -> float:
         """Of `expressibility`, over the draws of `n_pairs` pairs."""
         shares, log_ratios = _filled_bins(self.fidelities, self.n_qubits, self.n_bins)
-        first_order = shares @ (log_ratios - shares @ log_ratios) ** 2 / self.n_pairs
+        first_order = float(shares @ (log_ratios - shares @ log_ratios) ** 2) / self.n_pairs
         # Near the Haar law only this chi-squared term is left, and `first_order` counts it twice.
         second_order = (len(shares) - 1) / (2 * self.n_pairs**2)
         return math.sqrt(max(first_order - second_order, second_order))
