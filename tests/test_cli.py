@@ -177,6 +177,8 @@ def test_progress_shows_for_long_work_only(monkeypatch, in_terminal):
         ("diagnose exits.py:model", "exits.py, line 1: SystemExit"),
         ("diagnose sizes_of_the_model:other", "defines no 'other'"),
         ("diagnose sizes_of_the_model:N_QUBITS", "int"),
+        ("diagnose model.py:model model.py:model", "given once"),
+        ("diagnose model.py:model --jobs 0", "--jobs"),
         ("diagnose model.py:model --label y", "--data"),
         ("diagnose model.py:model --likelihood poisson", "bernoulli"),
         ("diagnose model.py:model --out report.txt", ".json"),
@@ -220,6 +222,12 @@ def test_diagnose_prints_and_saves_the_report(run, reference):
     assert status == 0
     assert parse(out) == parse(Path("r.json").read_text()) == expected.to_dict()
     assert "loading" in err
+
+
+def test_several_models_are_compared(run):
+    status, out, _ = run("diagnose model.py:build model:model --jobs 2 --json --out c.html")
+    assert (status, list(parse(out)["models"])) == (0, ["model.py:build", "model:model"])
+    assert "Comparison of 2 models" in Path("c.html").read_text("utf-8")
 
 
 def test_the_seed_fixes_freshly_drawn_weights(run):

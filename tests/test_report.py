@@ -11,11 +11,11 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from hqnn_forge import Report, diagnose, diagnostics
+from hqnn_forge import Report, as_layer, diagnose, diagnostics
 from hqnn_forge.encoding import QuantumEncodingLayer
 from hqnn_forge.models import HybridBinaryClassifier
 from hqnn_forge.noise import apply_depolarizing_noise
-from hqnn_forge.report import sections
+from hqnn_forge.report import budget, sections
 
 X = np.random.default_rng(0).normal(size=(90, 2))
 Y = (X[:, 0] > 0.3).astype(int)
@@ -182,6 +182,7 @@ def test_large_data_is_sampled_and_keeps_a_rare_class(model):
         ({"X": X, "y": X[:, 0]}, "class labels"),
         ({"X": X[:3], "y": ["a", None, "b"]}, "no label in row 1"),
         ({"seed": -1}, "seed"),
+        ({"n_jobs": 0}, "n_jobs"),
         ({"likelihood": "poisson"}, "poisson"),
     ],
 )
@@ -220,6 +221,92 @@ def test_the_text_sets_figures_beside_their_references(model):
     assert re.search(r"live weights +15 +of 18", text)
     assert "Haar 0.6667" in text  # (8 - 2) / (8 + 1)
     assert max(map(len, text.splitlines())) <= 88
+
+
+def test_sampled_figures_have_errors_that_match_their_scatter():
+    layer = QuantumEncodingLayer(2, 2)
+    reports = [diagnose(layer, X, seed=seed).to_dict() for seed in range(20)]
+    for section, key, error_key in [
+        ("gradient_variance", "live_variance", "live_variance_error"),
+        ("effective_dimension", "effective_dimension", "standard_error"),
+        ("expressibility", "expressibility", "standard_error"),
+        ("frame_potential", "ratio", "ratio_error"),
+    ]:
+        values, errors = np.transpose([(r[section][key], r[section][error_key]) for r in reports])
+        assert 0.5 < values.std() / errors.mean() < 2, section
+
+
+def test_figures_from_a_sample_of_the_rows_have_errors():
+    layer, inputs = own_layer(), np.random.default_rng(1).normal(size=(20_000, 2))
+    report = diagnose(layer, inputs, inputs[:, 0] > 0).to_dict()
+    traces = np.sin(inputs[:, 0] + layer.weights[0].item()) ** 2
+    assert 0.3 < report["fisher_information"]["trace_error"] / (traces.std() / 1000**0.5) < 2
+    assert 0 < report["separation"]["inputs"]["standard_errors"]["distance_ratio"] < 0.05
+
+
+def test_a_costly_circuit_gets_fewer_samples_and_says_so(model, monkeypatch):
+    monkeypatch.setattr(budget, "SECTION_SECONDS", 1e-5)
+    report = diagnose(model, X, Y)
+    content = report.to_dict()
+    assert content["skipped"] == {}
+    assert 16 <= (n_pairs := content["expressibility"]["n_pairs"]) < 1000
+    assert f"{n_pairs} pairs of states in place of 5,000" in " ".join(str(report).split())
+
+
+def test_a_circuit_that_runs_a_row_at_a_time_counts_as_costly(monkeypatch):
+    @qml.qnode(qml.device("default.qubit", wires=1))
+    def circuit(inputs, weights):
+        qml.RY(inputs[0], 0)
+        (qml.RX if weights > 1 else qml.RY)(weights, 0)
+        return qml.expval(qml.Z(0))
+
+    monkeypatch.setattr(budget, "SECTION_SECONDS", 0.01)
+    report = diagnose(as_layer(circuit, {"weights": ()})).to_dict()
+    assert "a row at a time" in report["engine"]
+    assert report["expressibility"]["n_pairs"] < 100
+
+
+def test_a_circuit_too_large_to_run_still_gets_its_summary():
+    layer = QuantumEncodingLayer(16, 2)
+    with apply_depolarizing_noise(layer, 0.01):
+        report = diagnose(layer).to_dict()
+    assert report["circuit"]["n_qubits"] == 16
+    assert "it would take about" in report["skipped"]["gradient_variance"]
+
+
+def test_a_layer_that_takes_only_unit_vectors_is_measured_on_its_data():
+    @qml.qnode(qml.device("default.qubit", wires=1))
+    def circuit(inputs, weights):
+        qml.AmplitudeEmbedding(inputs, 0)
+        qml.RY(weights, 0)
+        return qml.expval(qml.Z(0))
+
+    rows = X / np.linalg.norm(X, axis=1, keepdims=True)
+    report = diagnose(as_layer(circuit, {"weights": ()}), rows, Y).to_dict()
+    assert "refuses random inputs" in report["skipped"]["expressibility"]
+    assert report["fisher_information"]["rank"] == 1
+
+
+def test_a_circuit_without_weights():
+    @qml.qnode(qml.device("default.qubit", wires=2))
+    def circuit(inputs):
+        qml.IQPEmbedding(inputs, [0, 1], n_repeats=2)
+        return qml.probs()
+
+    report = diagnose(as_layer(circuit), X, Y)
+    assert "no weights" in report.to_dict()["skipped"]["gradient_variance"]
+    assert "Not checked, as a section was skipped: redundant-weights, vanishing-" in str(report)
+
+
+def test_a_layer_that_returns_samples_gets_the_measures_of_its_states():
+    @qml.qnode(qml.device("default.qubit", wires=1), shots=10)
+    def circuit(inputs, weights):
+        qml.RY(inputs[0] + weights, 0)
+        return qml.sample(qml.Z(0))
+
+    report = diagnose(as_layer(circuit, {"weights": ()}), X[:, :1], Y).to_dict()
+    assert "samples" in report["skipped"]["usage"]
+    assert "expressibility" in report
 
 
 def test_the_demo_learns_on_the_fast_path(capsys):

@@ -14,7 +14,7 @@ MOST_BYTES = 2**31
 # Rough rates of one core, in seconds for each gate.
 _FAST_AMPLITUDE = 3e-10
 _GENERAL_AMPLITUDE = 2e-8
-_LONE_ROW = 1e-4  # what PennyLane adds where rows cannot run together
+_LONE_ROW = 1.5e-4  # what PennyLane adds where rows cannot run together
 _RUNS_PER_GRADIENT = 6
 
 

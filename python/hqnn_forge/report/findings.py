@@ -16,13 +16,23 @@ Finding = dict[str, Any]
 
 def findings(report: Record) -> list[Finding]:
     """The findings, gravest first."""
-    found = [rule(report) for section, rule in _RULES if section in report]
-    return sorted(filter(None, found), key=lambda finding: SEVERITIES.index(finding["severity"]))
+    found = [
+        {"code": code, **finding}
+        for code, (section, rule) in _RULES.items()
+        if section in report and (finding := rule(report))
+    ]
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding["severity"]))
 
 
-def _finding(code: str, severity: str, problem: str, advice: str, **evidence: Any) -> Finding:
+def unchecked(report: Record) -> str:
+    """A sentence on what could not be looked for, so that silence is not taken for health."""
+    codes = [code for code, (section, _) in _RULES.items() if section not in report]
+    return f"Not checked, as a section was skipped: {', '.join(codes)}." if codes else ""
+
+
+def _finding(severity: str, problem: str, advice: str, **evidence: Any) -> Finding:
     message = f"{problem}\nTry: {advice}"
-    return {"code": code, "severity": severity, "message": message, "evidence": evidence}
+    return {"severity": severity, "message": message, "evidence": evidence}
 
 
 def _named(names: Sequence[str]) -> str:
@@ -47,9 +57,7 @@ def _dead_weights(report: Record) -> Finding | None:
         severity = "note"
         problem += " Each is the last Z rotation on its wire, which the readout cannot see."
         advice = "nothing; they do no harm. Leave them out when you count the model's weights."
-    return _finding(
-        "dead-weights", severity, problem, advice, count=n_dead, of=n_weights, indices=indices
-    )
+    return _finding(severity, problem, advice, count=n_dead, of=n_weights, indices=indices)
 
 
 def _unused_inputs(report: Record) -> Finding | None:
@@ -68,7 +76,7 @@ def _unused_inputs(report: Record) -> Finding | None:
         severity = "note"
         problem += f" The width of {width:,} is a guess."
         advice = f"pass data, or n_features to as_layer. If the width is right, {advice}"
-    return _finding("unused-inputs", severity, problem, advice, indices=unused, of=width)
+    return _finding(severity, problem, advice, indices=unused, of=width)
 
 
 def _unused_wires(report: Record) -> Finding | None:
@@ -82,7 +90,6 @@ def _unused_wires(report: Record) -> Finding | None:
     problems = [f"No gate acts on {wires(idle)}."] * bool(idle)
     problems += [f"No chain of gates leads from {wires(unread)} to a measurement."] * bool(unread)
     return _finding(
-        "unused-wires",
         "warning",
         " ".join(problems),
         "entangle such a wire with a measured one, or remove it: each doubles a simulation's cost.",
@@ -109,7 +116,6 @@ def _no_entanglement(report: Record) -> Finding | None:
     if measured:
         evidence["entangling_capability"] = measured["entangling_capability"]
     return _finding(
-        "no-entanglement",
         "warning",
         f"{problem} A classical computer runs such a circuit at any width.",
         "put CNOT or CZ gates between the rotations, after the wires are in superposition.",
@@ -123,7 +129,6 @@ def _redundant_weights(report: Record) -> Finding | None:
     if n_live - rank < 2 and 10 * (n_live - rank) <= n_live:  # one among many is not worth a word
         return None
     return _finding(
-        "redundant-weights",
         "warning" if 3 * (n_live - rank) >= n_live else "note",
         f"The {n_live:,} live weights move the state in only {rank:,} independent "
         f"direction{'s' * (rank > 1)} (the quantum Fisher matrix's rank at random weights), so "
@@ -146,7 +151,6 @@ def _vanishing_gradients(report: Record) -> Finding | None:
         return None
     shots = section["shots_to_resolve"]
     return _finding(
-        "vanishing-gradients",
         "critical" if at_most < TINY_VARIANCE else "warning",
         f"At random weights, a live weight's gradient has a variance of {figure(variance, 2)} ± "
         f"{figure(error, 2)}, more than three standard errors below {SMALL_VARIANCE:g}."
@@ -170,7 +174,6 @@ def _too_few_shots(report: Record) -> Finding | None:
     if not shots * (section["live_variance"] + 3 * section["live_variance_error"]) < 2:
         return None
     return _finding(
-        "too-few-shots",
         "warning",
         f"The layer takes {shots:,} shots, but resolving a typical gradient takes about "
         f"{figure(needed)}.",
@@ -211,16 +214,16 @@ def _separation_lost(report: Record) -> Finding | None:
         problem += f" What the layers before the circuit hand to it allows {score('encoded')}."
         remedy = "widen the layers before the circuit." if is_lost("encoded") else advice
         advice = f"train the model, if you have not. If the loss stays, {remedy}"
-    return _finding("separation-lost", severity, problem, advice, **readout)
+    return _finding(severity, problem, advice, **readout)
 
 
-_RULES: list[tuple[str, Callable[[Record], Finding | None]]] = [
-    ("usage", _unused_inputs),
-    ("usage", _dead_weights),
-    ("usage", _unused_wires),
-    ("circuit", _no_entanglement),
-    ("quantum_fisher", _redundant_weights),
-    ("gradient_variance", _vanishing_gradients),
-    ("gradient_variance", _too_few_shots),
-    ("separation", _separation_lost),
-]
+_RULES: dict[str, tuple[str, Callable[[Record], Finding | None]]] = {  # with the section it needs
+    "unused-inputs": ("usage", _unused_inputs),
+    "dead-weights": ("usage", _dead_weights),
+    "unused-wires": ("usage", _unused_wires),
+    "no-entanglement": ("circuit", _no_entanglement),
+    "redundant-weights": ("quantum_fisher", _redundant_weights),
+    "vanishing-gradients": ("gradient_variance", _vanishing_gradients),
+    "too-few-shots": ("gradient_variance", _too_few_shots),
+    "separation-lost": ("separation", _separation_lost),
+}

@@ -13,6 +13,7 @@ from hqnn_forge._text import Record, printable
 from hqnn_forge.plots import canvas, circuit, measures
 
 from . import ranking
+from .findings import unchecked
 from .tables import skipped_lines, tables, versions_line
 
 _PLOT_SIZE = (4.6, 2.3)
@@ -54,6 +55,7 @@ def _render(template: str, whole_page: bool, title: str, **values: Any) -> str:
     environment.globals |= {
         "tables": tables,
         "plot": _plot,
+        "unchecked": unchecked,
         "skipped_lines": skipped_lines,
         "versions_line": versions_line,
         "as_json": partial(json.dumps, ensure_ascii=False),

@@ -1,6 +1,7 @@
 """Measures the sections of a report."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from hqnn_forge import diagnostics
-from hqnn_forge._engine import Batch, Circuit, NotApplicableError, as_layer, row_blocks
+from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, row_blocks
+from hqnn_forge._engine.general import check_real_outputs
 from hqnn_forge._histograms import distance_histograms, histogram
 from hqnn_forge.diagnostics._likelihood import Likelihood
 from hqnn_forge.diagnostics._records import scalar_fields
@@ -17,6 +19,7 @@ from hqnn_forge.diagnostics._samples import own_weights, trial_on
 from hqnn_forge.diagnostics._wiring import Wiring
 from hqnn_forge.diagnostics.circuit import sample_input
 from hqnn_forge.diagnostics.dead import unused_inputs
+from hqnn_forge.diagnostics.fisher import descending_eigenvalues
 from hqnn_forge.diagnostics.frames import HELD_BYTES
 
 from .budget import Budget
@@ -45,16 +48,20 @@ class Sections:
         self.notes: list[str] = []
         self.plot_data: dict[str, Any] = {}
         self._layer = circuit.layer
-        batch = self._first_rows()
-        if batch is None:
-            batch = circuit.bind(circuit.prepare(sample_input(circuit.layer)[None]))
+        rows = self._first_rows()
+        if rows is None:
+            rows = circuit.prepare(sample_input(circuit.layer)[None])
         elif circuit.stated_features is None:
             # Left to itself, a diagnostic that draws its own inputs would guess their width.
             self._layer = as_layer(circuit.torch_layer, n_features=circuit.n_features)
-        self.engine = batch.path
+        # Most sections give each row weights of its own, which some gates make slower.
+        weights = {
+            name: torch.stack([circuit.weights[name].detach()] * 2) for name in circuit.trainable
+        }
+        self.engine = circuit.bind(rows[[0, -1]], weights).path
         self._circuit = Circuit(self._layer)
         self._wiring = Wiring(self._circuit)
-        self.budget = Budget(self._circuit, len(self._wiring.gates), batch.path)
+        self.budget = Budget(self._circuit, len(self._wiring.gates), self.engine)
 
     def circuit(self) -> Section:
         return diagnostics.circuit_summary(self._layer).to_dict() | self._layer_type()
@@ -91,11 +98,15 @@ class Sections:
     def fisher_information(self) -> Section:
         rows, likelihood = self._fisher_rows.inputs, self._likelihood()
         measure = partial(diagnostics.fisher_information_matrix, self._whole.model)
-        spectrum = measure(rows, likelihood=likelihood)
+        n_parts = N_FOLDS if len(rows) < len(self._data()) else 1  # a sample's parts give its error
+        parts = [measure(rows[i::n_parts], likelihood=likelihood) for i in range(n_parts)]
+        matrix = torch.stack([part.matrix * (part.n_data / len(rows)) for part in parts]).sum(dim=0)
+        spectrum = replace(
+            parts[0], n_data=len(rows), matrix=matrix, eigenvalues=descending_eigenvalues(matrix)
+        )
         self.plot_data["fisher_information"] = {"eigenvalues": spectrum.eigenvalues}
         section = scalar_fields(spectrum) | {"trace": spectrum.trace, "rank": spectrum.rank}
-        if len(rows) < len(self._data()):
-            parts = [measure(rows[i::N_FOLDS], likelihood=likelihood) for i in range(N_FOLDS)]
+        if n_parts > 1:
             section["trace_error"] = error_of_mean([part.trace for part in parts])
         return section
 
@@ -184,22 +195,25 @@ class Sections:
 
     @cached_property
     def _dead(self) -> dict[str, Tensor]:
+        check_real_outputs(self._circuit.measurements)
         self.budget.require(6 * self.budget.gradient, self.budget.gradient_bytes)
         return diagnostics.dead_weights(self._layer)
 
-    def _first_rows(self) -> Batch | None:
-        """The circuit on a few rows of the data, which shows whether they fit the model."""
+    def _first_rows(self) -> Tensor | None:
+        """The circuit's inputs for a few rows of the data, once they are seen to fit."""
         if self._given is None:
             return None
         circuit, shape = self._whole, self._given.inputs.shape
         if circuit.model is circuit.layer:
             circuit.check_width("X", shape[-1])
         try:
-            return circuit.bind(circuit.inputs_reaching(self._given.inputs[:2]))
+            rows = circuit.inputs_reaching(self._given.inputs[:2])
+            circuit.bind(rows)
         except NotApplicableError:
             return None
         except (RuntimeError, ValueError, IndexError) as error:
             raise ValueError(f"the model does not take X of shape {shape}: {error}") from error
+        return rows
 
     def _require_random_inputs(self) -> None:
         """Rules out the sections that draw inputs if the layer wants bits or a unit vector."""

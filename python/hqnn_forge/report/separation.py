@@ -77,9 +77,10 @@ def linear_readout(stages: dict[str, Array], labels: Array) -> dict[str, Any] | 
 
 def _held_out_predictions(values: Array, classes: Array) -> Array:
     """Cross-validated ridge regression on the classes' indicators, then the nearest class mean."""
-    largest, spread = np.abs(values).max(axis=0), values.std(axis=0)
+    largest, spread = np.abs(values).max(axis=0), np.ptp(values, axis=0)
     varies = spread > 1e-12 * np.maximum(largest, min(largest.max(), 1))  # beyond rounding error
-    values = values[:, varies] / spread[varies]
+    values = values[:, varies] / spread[varies]  # first, as the squares might overflow
+    values /= values.std(axis=0)
     folds, predictions = _folds(classes), np.empty_like(classes)
     for fold in range(N_FOLDS):
         held_out = folds == fold

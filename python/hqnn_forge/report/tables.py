@@ -154,7 +154,9 @@ def _separation(section: Record) -> list[Table]:
     stages = {"before": section["inputs"], "after": section["features"]}
     accuracy = []
     if readout:
-        cells = [f"{readout[s]:.1%} ± {readout[f'{s}_error']:.1%}" for s in ("inputs", "features")]
+        cells = [
+            f"{100 * readout[s]:.1f} ± {readout[f'{s}_error']:.1%}" for s in ("inputs", "features")
+        ]
         accuracy = [["readout accuracy", *cells, f"{readout['chance']:.0%} by chance"]]
     title = "Separation before and after the circuit"
     if len(sizes) == 2:

@@ -6,6 +6,7 @@ from hqnn_forge import _text
 from hqnn_forge._text import Record, printable, wrapped
 
 from . import ranking
+from .findings import unchecked
 from .tables import skipped_lines, tables, versions_line
 
 
@@ -59,7 +60,8 @@ def _findings(content: Record) -> list[str]:
         lines.append(printable(f"  {finding['severity']}: {finding['code']}"))
         for part in finding["message"].splitlines():
             lines += [f"    {line}" for line in textwrap.wrap(printable(part), 84)]
-    return lines or ["  none"]
+    gaps = unchecked(content)
+    return (lines or ["  none"]) + [wrapped(f"  {gaps}")] * bool(gaps)
 
 
 def _listed(title: str, lines: list[str]) -> list[str]:
