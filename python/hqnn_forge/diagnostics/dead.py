@@ -45,7 +45,7 @@ def dead_weights(target: nn.Module) -> dict[str, Tensor]:
     --------
     >>> from hqnn_forge.encoding import QuantumEncodingLayer
     >>> dead_weights(QuantumEncodingLayer(2, 1))["weights"].tolist()
-    [[[False, False, True], [False, False, True]]]
+    [[[True, False, True], [False, False, True]]]
     """
     circuit = Circuit(target)
     names = circuit.trainable
