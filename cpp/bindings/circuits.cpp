@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -20,9 +21,11 @@ using TermFields = std::tuple<size_t, double, size_t, size_t>;
 using GateFields = std::tuple<py::str, Indices, bool, py::object, Indices, Indices>;
 template <class T>
 using Optional = std::optional<CArray<T>>;
+template <class T>
+using Result = std::optional<OutArray<T>>;
 
 // Lightning checks no wire, and the kernels no index, so a mistake would corrupt memory.
-void require(bool condition, const char* what) {
+void expect(bool condition, const char* what) {
   if (!condition) throw std::invalid_argument(std::string("inconsistent circuit: ") + what);
 }
 
@@ -31,16 +34,30 @@ bool all_below(const Indices& indices, size_t limit) {
 }
 
 engine::Word word(const engine::Program& program, size_t x, size_t z) {
-  require((x | z) >> program.n_qubits == 0, "Pauli word");
+  expect((x | z) >> program.n_qubits == 0, "Pauli word");
   return {x, z};
+}
+
+size_t product(size_t a, size_t b) {
+  size_t result = 0;
+  expect(!__builtin_mul_overflow(a, b, &result), "size");
+  return result;
+}
+
+bool is_matrix_on(py::handle matrix, size_t n_wires) {
+  const size_t side = size_t{1} << n_wires;
+  return n_wires > 0 && py::isinstance<CArray<Complex>>(matrix) &&
+         std::cmp_equal(matrix.cast<py::array>().size(), product(side, side));
 }
 
 std::vector<engine::Gate> gates_of(const engine::Program& program,
                                    const std::vector<GateFields>& fields) {
   std::vector<engine::Gate> gates;
   for (const auto& [method, wires, inverse, matrix, slots, terms] : fields) {
-    require(all_below(wires, program.n_qubits), "wires");
-    require(all_below(slots, program.n_slots) && all_below(terms, program.terms.size()), "slots");
+    const bool distinct = std::set(wires.begin(), wires.end()).size() == wires.size();
+    expect(distinct && all_below(wires, program.n_qubits), "wires");
+    expect(matrix.is_none() || is_matrix_on(matrix, wires.size()), "matrix");
+    expect(all_below(slots, program.n_slots) && all_below(terms, program.terms.size()), "slots");
     gates.push_back({program.state_vector.attr(method), py::tuple(py::cast(wires)), inverse, matrix,
                      slots, terms});
   }
@@ -51,7 +68,7 @@ engine::Program make_program(const py::object& state_vector, size_t n_qubits, si
                              const std::vector<TermFields>& terms,
                              const std::vector<GateFields>& gates,
                              const std::vector<std::vector<GateFields>>& stages) {
-  require(n_qubits <= 40, "qubit count");
+  expect(n_qubits <= 40, "qubit count");
   engine::Program program;
   program.state_vector = state_vector;
   program.paulis = {state_vector.attr("PauliX"), state_vector.attr("PauliZ"),
@@ -59,7 +76,7 @@ engine::Program make_program(const py::object& state_vector, size_t n_qubits, si
   program.n_qubits = n_qubits;
   program.n_slots = n_slots;
   for (const auto& [slot, coefficient, x, z] : terms) {
-    require(slot < n_slots, "term");
+    expect(slot < n_slots, "term");
     program.terms.push_back({slot, coefficient, word(program, x, z)});
   }
   program.gates = gates_of(program, gates);
@@ -67,39 +84,36 @@ engine::Program make_program(const py::object& state_vector, size_t n_qubits, si
   return program;
 }
 
-size_t extent(const py::array& array, py::ssize_t axis) {
-  return static_cast<size_t>(array.shape(axis));
-}
-
 template <class T>
 engine::Rows<const T> input(const Optional<T>& array, size_t n_rows, size_t width) {
   if (!array) return {};
   const size_t height = extent(*array, 0);
-  require((height == n_rows || height == 1) && static_cast<size_t>(array->size()) == height * width,
-          "shape of an input");
+  expect((height == n_rows || height == 1) &&
+             static_cast<size_t>(array->size()) == product(height, width),
+         "shape of an input");
   return {array->data(), height == 1 ? 0 : width};
 }
 
 template <class T>
-engine::Rows<T> output(Optional<T>& array, size_t n_rows, size_t width) {
+engine::Rows<T> output(Result<T>& array, size_t n_rows, size_t width) {
   if (!array) return {};
-  require(static_cast<size_t>(array->size()) == n_rows * width, "shape of a result");
-  return {array->mutable_data(), width};
+  expect(static_cast<size_t>(array->size()) == product(n_rows, width), "shape of a result");
+  return {writable_data(*array), width};
 }
 
 void run(const engine::Program& program, size_t n_rows, size_t period,
          const std::vector<CArray<double>>& tables, const Pairs& columns,
-         const Optional<Complex>& initial, const Pairs& words, Optional<Complex> states,
-         Optional<double> values, const Optional<double>& seeds, const Optional<Complex>& bras,
-         const std::vector<std::ptrdiff_t>& targets, Optional<double> jacobian,
-         Optional<Complex> initial_bras, Optional<Complex> tangents) {
+         const Optional<Complex>& initial, const Pairs& words, Result<Complex> states,
+         Result<double> values, const Optional<double>& seeds, const Optional<Complex>& bras,
+         const std::vector<std::ptrdiff_t>& targets, Result<double> jacobian,
+         Result<Complex> initial_bras, Result<Complex> tangents) {
   const size_t length = size_t{1} << program.n_qubits;
-  require(columns.size() == program.n_slots && period > 0, "angles");
+  expect(columns.size() == program.n_slots && period > 0, "angles");
   engine::Job job;
   job.n_rows = n_rows;
   job.period = std::min(period, n_rows);
   for (const auto& [table, column] : columns) {
-    require(table < tables.size() && column < extent(tables[table], 1), "column");
+    expect(table < tables.size() && column < extent(tables[table], 1), "column");
     const auto rows = input<double>(tables[table], n_rows, extent(tables[table], 1));
     job.angles.push_back({rows.data + column, rows.stride});
   }
@@ -110,17 +124,17 @@ void run(const engine::Program& program, size_t n_rows, size_t period,
   if (jacobian || tangents) {
     job.n_targets = jacobian ? extent(*jacobian, 2) : extent(*tangents, 1);
     const auto fits = [&](std::ptrdiff_t target) { return std::cmp_less(target, job.n_targets); };
-    require(targets.size() == program.n_slots && std::ranges::all_of(targets, fits), "targets");
+    expect(targets.size() == program.n_slots && std::ranges::all_of(targets, fits), "targets");
     job.targets = targets;
-    job.tangents = output(tangents, n_rows, job.n_targets * length);
+    job.tangents = output(tangents, n_rows, product(job.n_targets, length));
   }
   if (jacobian) {
-    require(seeds.has_value() != bras.has_value() && !tangents, "either seeds or bras");
+    expect(seeds.has_value() != bras.has_value() && !tangents, "either seeds or bras");
     job.n_seeds = extent(*jacobian, 1);
-    job.seeds = input(seeds, n_rows, job.n_seeds * words.size());
-    job.bras = input(bras, n_rows, job.n_seeds * length);
-    job.jacobian = output(jacobian, n_rows, job.n_seeds * job.n_targets);
-    job.initial_bras = output(initial_bras, n_rows, job.n_seeds * length);
+    job.seeds = input(seeds, n_rows, product(job.n_seeds, words.size()));
+    job.bras = input(bras, n_rows, product(job.n_seeds, length));
+    job.jacobian = output(jacobian, n_rows, product(job.n_seeds, job.n_targets));
+    job.initial_bras = output(initial_bras, n_rows, product(job.n_seeds, length));
   }
   engine::run(program, job);
 }

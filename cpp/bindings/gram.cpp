@@ -13,15 +13,15 @@ namespace {
 const Area gram([](py::module_& m) {
   m.def(
       "add_gram",
-      [](CArray<double> kernel, const CArray<double>& left,
+      [](OutArray<double> kernel, const CArray<double>& left,
          const std::optional<CArray<double>>& right, double weight) {
-        const auto shape = matrix_view(kernel, "kernel");
-        const MatrixView<double> target{kernel.mutable_data(), shape.rows, shape.cols};
+        require(kernel.ndim() == 2, "kernel must be a matrix");
+        const MatrixView<double> target{writable_data(kernel), extent(kernel, 0),
+                                        extent(kernel, 1)};
         const auto left_view = matrix_view(left, "left");
         const auto right_view = right ? matrix_view(*right, "right") : left_view;
         run([&] { add_gram(target, left_view, right_view, weight); });
       },
-      // A converted kernel would be a copy, and the update would be lost with it.
       py::arg("kernel").noconvert(), py::arg("left"), py::arg("right") = py::none(),
       py::arg("weight") = 1.0);
 });

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -20,10 +21,6 @@ using std::size_t;
 /// Matrices of float32 or float64 that stand side by side.
 using Groups = std::vector<py::array>;
 
-void require(bool condition, const char* message) {
-  if (!condition) throw std::invalid_argument(message);
-}
-
 template <class T>
 bool add_if_of_type(Features& features, const py::array& group) {
   if (!py::isinstance<py::array_t<T>>(group)) return false;
@@ -38,6 +35,7 @@ Features features_of(const Groups& groups) {
   for (const auto& group : groups) {
     require(group.ndim() == 2 && static_cast<size_t>(group.shape(0)) == features.rows(),
             "the groups of columns must be matrices of equal height");
+    require(group.flags() & kAligned, "the groups of columns must be aligned in memory");
     require(add_if_of_type<double>(features, group) || add_if_of_type<float>(features, group),
             "the groups of columns must be float32 or float64");
   }
@@ -82,7 +80,9 @@ py::tuple state_of(const Summary& s) {
 }
 
 Summary summary_from(const py::tuple& state) {
-  Summary s(state[0].cast<size_t>());
+  const auto cols = state[0].cast<size_t>();
+  require(cols > 0 && cols == py::len(state[5]) / sizeof(double), "the summary is damaged");
+  Summary s(cols);
   s.counts = state[1].cast<decltype(s.counts)>();
   s.within.rows = state[2].cast<size_t>();
   unpack(state[3], s.bounds.low);
@@ -90,6 +90,12 @@ Summary summary_from(const py::tuple& state) {
   unpack(state[5], s.scales);
   unpack(state[6], s.columns);
   unpack(state[7], s.within.values);
+  const size_t height = s.within.rows == cols ? s.within.stride() : s.within.rows;
+  const auto is_scale = [](double scale) { return scale > 0 && std::isfinite(scale); };
+  require(s.bounds.low.size() == cols && s.bounds.high.size() == s.bounds.low.size() &&
+              s.columns.size() == cols && std::ranges::all_of(s.scales, is_scale) &&
+              s.within.rows <= cols && s.within.values.size() == height * s.within.stride(),
+          "the summary is damaged");
   return s;
 }
 

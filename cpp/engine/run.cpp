@@ -21,6 +21,10 @@ constexpr double kCallTime = 500, kTurnPasses = 3;
 // Further bras wait for another pass through the circuit.
 constexpr size_t kMaxBraAmplitudes = size_t{1} << 23;
 
+void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
 bool varies(Rows<const double> angle, size_t first, size_t count) {
   for (size_t row = first + 1; angle.stride != 0 && row < first + count; ++row) {
     if (*angle[row] != *angle[first]) return true;
@@ -86,6 +90,7 @@ class Runner {
     for (first_ = 0; first_ < job_.n_rows; first_ += count_) {
       count_ =
           std::min({overlaps_.size(), job_.n_rows - first_, job_.period - first_ % job_.period});
+      check_signals();
       read_angles();
       forward();
       if (job_.states) state_.store(job_.states[first_], job_.states.stride, count_);
@@ -142,7 +147,7 @@ class Runner {
   }
 
   void apply(const Gate& gate, Stack& stack, bool undo) {
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    check_signals();
     if (is_shared(gate)) return stack.apply(gate, shared_angles_, undo);
     // Only gates whose terms commute are undone, so the order serves both ways.
     for (const size_t index : gate.terms) {

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "dispatch.hpp"
-#include "hqnn/threads.hpp"
 #include "kernels/rydberg.hpp"
 #include "parallel.hpp"
 
@@ -101,7 +100,7 @@ void evolve_dephased(const RydbergSeries& series, MatrixView<const double> decay
     for (size_t step = 1; step <= n_steps; ++step) {
       work.sum_series(a, series.weights);
       combine(size, work.cosine(), work.sine(), decay.data, step < n_steps, work.state());
-      if (size >= 128) ProgressHook::poll(1.0 * sample / states.rows);  // such a sample takes long
+      if (size >= 128 || step % 256 == 0) checkpoint();  // one sample can take long
     }
     std::copy_n(work.state(), states.cols, states.row(sample));
   };

@@ -107,7 +107,7 @@ std::vector<double> common_unit(const Summary& summary) {
     if (size > 0) widest = std::max(widest, std::ilogb(size) - std::ilogb(summary.scales[k]));
   }
   for (size_t k = 0; k < summary.cols(); ++k) {
-    if (spread(summary, k) == 0) continue;
+    if (!(spread(summary, k) > 0)) continue;  // it is NaN without rows
     weights[k] = std::ldexp(1.0, -std::ilogb(summary.scales[k]) - widest);
   }
   return weights;

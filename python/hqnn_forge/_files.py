@@ -21,5 +21,7 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)
+    except OSError as error:  # it names the draft or, on a full disk, no file at all
+        raise type(error)(f"cannot save {file}: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """NumPy's ``.npz`` archives. An array stands for a column, a matrix for several."""
 
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,16 @@ from .source import Block, Roles, Source, not_numeric
 
 class ArchiveFile(Source):
     def __init__(self, file: Path) -> None:
-        if not zipfile.is_zipfile(file):
-            raise ValueError("the file is not a .npz archive; save it with numpy.savez")
         self._file = file
         self._arrays: dict[int, NDArray[Any]] = {}
-        with zipfile.ZipFile(file) as archive:
-            self.names = [name.removesuffix(".npy") for name in archive.namelist()]
+        with file.open("rb") as stream:
+            try:
+                members = zipfile.ZipFile(stream).namelist()
+            except Exception as error:  # damage raises many kinds, in zipfile, zlib and NumPy
+                raise ValueError(
+                    "the file is not a .npz archive; save it with numpy.savez"
+                ) from error
+        self.names = [name.removesuffix(".npy") for name in members]
 
     def feature_names(self, roles: Roles) -> list[str]:
         names = []
@@ -55,6 +58,8 @@ class ArchiveFile(Source):
         if values.shape[1] != 1:
             name = self.names[roles.label]
             raise ValueError(f"array {name!r} must hold one label a row, got shape {values.shape}")
+        if values.dtype.kind == "V":
+            raise ValueError(f"array {self.names[roles.label]!r} must hold labels, got records")
         labels = values[:, 0]
         return np.strings.decode(labels) if labels.dtype.kind == "S" else labels.astype(str)
 
@@ -65,7 +70,7 @@ class ArchiveFile(Source):
             try:
                 with np.load(self._file, allow_pickle=False) as archive:
                     values = np.asarray(archive[name])
-            except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            except Exception as error:
                 hint = "; save text with .astype(str)" if "pickle" in str(error) else ""
                 raise ValueError(f"array {name!r} cannot be read: {error}{hint}") from error
             if values.ndim not in (1, 2):

@@ -70,11 +70,18 @@ class Folder:
         with self._file(cell).open("rb") as stream:
             try:
                 with np.lib.npyio.NpzFile(stream) as archive:
-                    return Outcome(**archive)
+                    return self._checked(Outcome(**archive))
             except Exception as error:  # damage raises many kinds, in zipfile and in NumPy
                 raise ValueError(
                     f"{stream.name} is damaged ({error}); delete it, and its run is made again"
                 ) from error
+
+    def _checked(self, outcome: Outcome) -> Outcome:
+        lengths = [len(METHODS)] * 2 + [self.grid.epochs + 1] * 2 + [outcome.kept_epochs.size]
+        for name, values, length in zip(Outcome._fields, outcome, lengths, strict=True):
+            if values.shape != (length,) or values.dtype.kind not in "fi":
+                raise ValueError(f"{name} must hold {length} numbers")
+        return outcome
 
     def _file(self, cell: Cell) -> Path:
         return self._cells / "features{}-noise{}-layers{}-repeat{}.npz".format(*cell)
@@ -84,7 +91,7 @@ def _check_same(file: Path, settings: dict[str, object]) -> None:
     try:
         stored = json.loads(file.read_bytes())
         changes = [f"{k} {stored[k]}, not {new}" for k, new in settings.items() if stored[k] != new]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(
             f"{file} does not hold a study's settings; choose another folder"
         ) from error

@@ -1,0 +1,1 @@
+"""Seeded hard inputs. `test_fuzz.py` runs a few rounds, and `make fuzz` many, under sanitizers."""
