@@ -352,6 +352,44 @@ def test_other_lightning_bindings_take_the_general_path(monkeypatch):
     assert_close(layer(X), expected, **EXACT)
 
 
+def negated_angles(call):
+    return lambda state, wires, inverse, angles: call(state, wires, inverse, [-a for a in angles])
+
+
+def ignored_inverse(call):
+    return lambda state, wires, inverse, angles: call(state, wires, False, angles)
+
+
+def reversed_wires(call):
+    return lambda state, matrix, wires, inverse: call(state, matrix, wires[::-1], inverse)
+
+
+@pytest.mark.parametrize(
+    ("method", "change"),
+    [
+        ("RX", negated_angles),
+        ("IsingXY", negated_angles),
+        ("GlobalPhase", negated_angles),
+        ("T", ignored_inverse),
+        ("applyMatrix", reversed_wires),
+    ],
+)
+def test_one_changed_lightning_method_takes_the_general_path(monkeypatch, method, change):
+    from pennylane_lightning.lightning_qubit_ops import StateVectorC128
+
+    layer, X = layer_of(plain), uniform(3, 2)
+    assert Circuit(layer).bind(X).path.startswith("fast")
+    expected = layer(X)
+    changed = type(
+        "Changed", (StateVectorC128,), {method: change(getattr(StateVectorC128, method))}
+    )
+    monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", changed)
+    monkeypatch.setattr(gates, "compile_steps", gates.compile_steps.__wrapped__)
+    monkeypatch.setattr(paths, "lightning_fault", gates.lightning_fault.__wrapped__)
+    assert "other conventions" in Circuit(layer).bind(X).path
+    assert_close(layer(X), expected, **EXACT)
+
+
 def test_a_wire_outside_the_device_is_an_error():
     with pytest.raises(qml.exceptions.WireError):
         layer_of(plain, wires=1)(uniform(3, 2))

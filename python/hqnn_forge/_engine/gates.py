@@ -1,6 +1,7 @@
 """Turns PennyLane operations into a program of Lightning calls."""
 
 import functools
+import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -186,8 +187,33 @@ def lightning_fault() -> str | None:
     states = np.zeros((2, 4), complex)
     try:
         Job(compile_steps(steps, 2), 2, 2, [angles], [(0, 0), (0, 1)], None).run(states=states)
+        gates_agree = _every_gate_agrees()
     except Exception as error:
         return f"this Lightning has other bindings ({type(error).__name__})"
     half = angles[:, :1] / 2
     expected = np.cos(half) * [np.exp(0.25j), 0, 0, 0] + np.sin(half) * [0, 0, 0, np.exp(-0.25j)]
-    return None if np.allclose(states, expected) else "this Lightning has other conventions"
+    agrees = gates_agree and np.allclose(states, expected)
+    return None if agrees else "this Lightning has other conventions"
+
+
+def _every_gate_agrees() -> bool:
+    """Runs each method that a program may call, and its inverse, against PennyLane's matrices."""
+    rng = np.random.default_rng(0)
+    state, angles = rng.normal(size=(1, 32)).view(complex), rng.uniform(0.2, 1.2, 6)
+    unitary = np.linalg.qr(state.reshape(4, 4)).Q
+    gates, expected = [], state.reshape(2, 2, 2, 2)
+    for inverse, (kind, name) in itertools.product(
+        [0, 1], [*NATIVE.items(), (None, "applyMatrix")]
+    ):
+        slots = range(3 * inverse, 3 * inverse + (kind.num_params if kind else 0))
+        n_wires = {"GlobalPhase": [1], "MultiRZ": [3]}.get(name, [])  # the others know their own
+        matrix = kind.compute_matrix(*angles[slots], *n_wires) if kind else unitary
+        axes = range(len(matrix).bit_length() - 1)
+        wires = tuple(rng.permutation(4)[axes].tolist())
+        gates.append(Gate(name, wires, bool(inverse), None if kind else matrix.ravel(), slots))
+        moved = np.moveaxis(expected, wires, axes)
+        turned = (matrix.conj().T if inverse else matrix) @ moved.reshape(len(matrix), -1)
+        expected = np.moveaxis(turned.reshape(moved.shape), axes, wires)
+    found, columns = np.zeros_like(state), [(0, slot) for slot in range(6)]
+    Job(Program(4, 6, [], gates, []), 1, 1, [angles[None]], columns, state).run(states=found)
+    return np.allclose(found, expected.ravel())
