@@ -3,11 +3,13 @@
 import numbers
 import sys
 from collections.abc import Collection
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
+
+from ._limits import MAX_GATES, available_memory
 
 
 def is_integer(value: object) -> bool:
@@ -15,11 +17,18 @@ def is_integer(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> int:
-    """`value` as an int, if it is an integer of at least `minimum`."""
+def check_count(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> int:
+    """`value` as an int, if it is an integer from `minimum` to `maximum`."""
     if not is_integer(value) or value < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}")
+    if maximum is not None and value > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {value:,}")
     return int(value)
+
+
+def check_gate_count(cause: str, n_gates: int) -> None:
+    if n_gates > MAX_GATES:
+        raise ValueError(f"{cause} would take {n_gates:,} gates, but the limit is {MAX_GATES:,}")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -31,12 +40,17 @@ def check_fits_in_memory(what: str, n_bytes: int, remedy: str) -> None:
     """Refuse a result that the machine cannot hold, before any work is done."""
     if n_bytes < 2**28:  # asking the system would cost more than a small call does
         return
-    available = psutil.virtual_memory().available
+    available = available_memory()
     if n_bytes > available:
         raise MemoryError(
-            f"{what} would take {n_bytes / 1e9:,.1f} GB, "
-            f"but {available / 1e9:,.1f} GB are available; {remedy}"
+            f"{what} would take {_gigabytes(n_bytes)}, "
+            f"but {_gigabytes(available)} are available; {remedy}"
         )
+
+
+def _gigabytes(n_bytes: int) -> str:
+    size = Decimal(int(n_bytes)) / 10**9  # a float would overflow at about 1,000 qubits
+    return f"{size:,.1f} GB" if size < 10**12 else f"{size:.1e} GB"
 
 
 def to_numpy(values: Any) -> NDArray[Any]:

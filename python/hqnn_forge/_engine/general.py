@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pennylane as qml
 import torch
-from pennylane.devices import DefaultQubit
+from pennylane.devices import DefaultMixed, DefaultQubit
 from pennylane.measurements import CountsMP, MeasurementProcess, StateMP
 from pennylane.operation import Channel, Operator
 from pennylane.ops import MidMeasure
@@ -19,12 +19,25 @@ from .devices import (
     exact_device,
     exact_transforms,
     holds_qubits,
+    is_stock_simulator,
     is_transformed_device,
     takes_batches,
 )
 from .measuring import check_real_outputs, for_backpropagation, side_by_side
 from .tapes import record, used_wires
 from .tracing import bound_operations, is_wrapped, trace, with_parameters
+
+
+def _check_states_fit(n_wires: int, mixed: bool, n_kept: int = 0) -> None:
+    check_fits_in_memory(
+        f"simulating {n_wires} qubits" + " with noise" * mixed,
+        (4 + n_kept) * 16 * (4 if mixed else 2) ** n_wires,
+        "use fewer wires",
+    )
+
+
+def _is_differentiated(op: Operator) -> bool:
+    return torch.is_grad_enabled() and any(getattr(p, "requires_grad", False) for p in op.data)
 
 
 def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
@@ -84,13 +97,10 @@ class PennyLaneBatch(Batch):
             self._check_has_state(len(tapes))
         if pure:
             self._check_is_pure(noisy, midway)
-        n_qubits = len(self.wires) * (2 if noisy else 1)
-        check_fits_in_memory(
-            f"simulating {len(self.wires)} qubits" + " with noise" * noisy,
-            4 * 16 * 2**n_qubits,
-            "use fewer wires",
-        )
         device, method = exact_device(self.request.qnode, self.wires, noisy, midway, pure)
+        # Backpropagation keeps the state before each gate that it differentiates.
+        n_kept = sum(map(_is_differentiated, tape.operations)) if method == "backprop" else 0
+        _check_states_fit(len(self.wires), noisy or isinstance(device, DefaultMixed), n_kept)
         (results,) = combine(
             qml.execute(
                 tapes,
@@ -161,6 +171,8 @@ class DeviceBatch(Batch):
 
     def outputs(self) -> Tensor:
         qnode = self.request.qnode
+        if is_stock_simulator(qnode.device):
+            _check_states_fit(len(self.wires), isinstance(qnode.device, DefaultMixed))
         results = qml.execute(
             self._tapes,
             qnode.device,

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hqnn_forge._limits import MAX_CLASSES
 from hqnn_forge._text import listed
 
 from .source import folded
 
-MAX_LABELS = 1000
 _MISSING = {"", "na", "nan", "n/a", "#n/a", "<na>", "null", "?"}
 
 
@@ -23,14 +23,14 @@ class LabelReader:
         self._column = column
         self._spellings: dict[str, int] = defaultdict(itertools.count().__next__)
         self._first_rows: list[int] = []
-        self._counts = np.zeros(MAX_LABELS, dtype=np.int64)
+        self._counts = np.zeros(MAX_CLASSES, dtype=np.int64)
         self._blocks: list[NDArray[np.int16]] = []
 
     def add(self, labels: NDArray[Any], first_row: int) -> None:
         codes = np.fromiter(map(self._spellings.__getitem__, labels.tolist()), np.intp, len(labels))
-        if len(self._spellings) > MAX_LABELS:
+        if len(self._spellings) > MAX_CLASSES:
             raise ValueError(
-                f"column {self._column!r} has more than {MAX_LABELS:,} different values; "
+                f"column {self._column!r} has more than {MAX_CLASSES:,} different values; "
                 "--label must name a column of classes"
             )
         for spelling, code in list(self._spellings.items())[len(self._first_rows) :]:
@@ -38,7 +38,7 @@ class LabelReader:
             if folded(spelling) in _MISSING:
                 shown = f" ({spelling!r})" if spelling.strip() else ""
                 raise ValueError(f"{self._place(code)}: the label is missing{shown}")
-        self._counts += np.bincount(codes, minlength=MAX_LABELS)
+        self._counts += np.bincount(codes, minlength=MAX_CLASSES)
         self._blocks.append(codes.astype(np.int16))
 
     def finish(self) -> tuple[NDArray[np.int16], tuple[str, ...], list[str]]:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from hqnn_forge import _text
+from hqnn_forge._limits import MAX_RANGE_VALUES
 
 from . import options, terminal
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MAX_VALUES = 1000
 _HEADINGS = {
     "path_kernel": "path",
     "unthinned_path_kernel": "unthinned",
@@ -87,9 +87,10 @@ def _values(option: str, text: str, step: Fraction) -> list[Fraction]:
             raise ValueError(f"{option} takes a list such as {example}, got {text!r}")
         first, last = Fraction(match[1]), Fraction(match[2] or match[1])
         count = (last - first) // step + 1
-        if not 0 < count <= _MAX_VALUES:
+        if not 0 < count <= MAX_RANGE_VALUES:
             raise ValueError(
-                f"{option} takes a rising range of at most {_MAX_VALUES:,} values, got {part!r}"
+                f"{option} takes a rising range of at most {MAX_RANGE_VALUES:,} values, "
+                f"got {part!r}"
             )
         values += [first + index * step for index in range(count)]
     return values

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from .._checks import check_choice, check_finite, to_numpy
+from .._checks import check_choice, check_finite, check_fits_in_memory, to_numpy
 from .._engine import Circuit, NotApplicableError
 from ..initializers._spread import block_local_stds, restricted_std
 
@@ -50,6 +50,13 @@ def split_columns(table: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     return [p.reshape(len(table), *t.shape) for p, t in zip(parts, like, strict=True)]
 
 
+def check_draws_fit(n_draws: int, width: int) -> None:
+    """A measure holds its draws, a result for each, and a copy or two while it sums them."""
+    check_fits_in_memory(
+        f"{n_draws:,} draws of {width:,} values", 4 * 8 * n_draws * width, "draw fewer samples"
+    )
+
+
 def draw_angles(
     circuit: Circuit,
     init: InitName | InitFn,
@@ -60,9 +67,10 @@ def draw_angles(
     """Draws of the angle tensors, each followed by `n_extra` numbers uniform on [0, 1)."""
     names = angle_tensors(circuit)
     tensors = [circuit.weights[name].detach().to("cpu", copy=True) for name in names]
+    n_angles = sum(tensor.numel() for tensor in tensors)
+    check_draws_fit(n_draws, n_angles + n_extra)
     if init == "uniform" and all(t.dtype == torch.get_default_dtype() for t in tensors):
         # One call gives the same stream as many.
-        n_angles = sum(tensor.numel() for tensor in tensors)
         table = torch.rand(n_draws, n_angles + n_extra, generator=generator)
         angles = split_columns(2 * math.pi * table[:, :n_angles], tensors)
         return dict(zip(names, angles, strict=True)), table[:, n_angles:]

@@ -18,6 +18,7 @@ from .. import _core, _progress
 from .._checks import check_count, check_finite, to_numpy
 from .._engine import workers
 from .._histograms import histogram
+from .._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
 from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs
@@ -160,7 +161,8 @@ def expressibility(
     0.0243
     """
     circuit = layer_circuit(layer)
-    n_pairs, n_bins = check_count("n_pairs", n_pairs), check_count("n_bins", n_bins)
+    n_pairs = check_count("n_pairs", n_pairs, maximum=MAX_SAMPLES)
+    n_bins = check_count("n_bins", n_bins, maximum=MAX_BINS)
     fidelities = np.empty(n_pairs)
     with (
         sampling_states(circuit, inputs) as fixed,
@@ -213,8 +215,8 @@ def haar_fidelity_bin_probabilities(n_qubits: int, n_bins: int) -> Tensor:
 
 def _log_haar_masses(n_qubits: int, n_bins: int) -> NDArray[np.float64]:
     """ln((1 - a)^(N-1) - (1 - b)^(N-1)) for each bin [a, b); the masses themselves underflow."""
-    power = 2.0 ** check_count("n_qubits", n_qubits) - 1
-    bins_left = np.arange(check_count("n_bins", n_bins), 0, -1)
+    power = 2.0 ** check_count("n_qubits", n_qubits, maximum=MAX_LAYER_QUBITS) - 1
+    bins_left = np.arange(check_count("n_bins", n_bins, maximum=MAX_BINS), 0, -1)
     with np.errstate(divide="ignore"):  # nothing lies beyond the last bin
         beyond = np.exp(power * np.log1p(-1 / bins_left))
     masses: NDArray[np.float64] = power * np.log(bins_left / n_bins) + np.log1p(-beyond)
@@ -231,7 +233,7 @@ def entangling_capability(
 ) -> EntanglingCapabilityResult:
     """The mean Meyer-Wallach entanglement of `n_samples` states, drawn as in `expressibility`."""
     circuit = layer_circuit(layer)
-    n_samples = check_count("n_samples", n_samples, 2)
+    n_samples = check_count("n_samples", n_samples, 2, MAX_SAMPLES)
     values = np.empty(n_samples)
     with (
         sampling_states(circuit, inputs) as fixed,
@@ -268,7 +270,7 @@ def meyer_wallach(states: Any, n_qubits: int) -> Tensor:
     >>> meyer_wallach([[1, 0, 0, 0], [1, 0, 0, 1]], 2).tolist()  # |00>, then a Bell pair
     [0.0, 1.0]
     """
-    n_qubits, rows = check_count("n_qubits", n_qubits), to_numpy(states)
+    n_qubits, rows = check_count("n_qubits", n_qubits, maximum=MAX_LAYER_QUBITS), to_numpy(states)
     if rows.ndim != 2 or rows.shape[1] != 2**n_qubits:
         raise ValueError(f"states must have shape (n_states, {2**n_qubits}), got {rows.shape}")
     return torch.from_numpy(_core.meyer_wallach(np.ascontiguousarray(rows, np.complex128)))

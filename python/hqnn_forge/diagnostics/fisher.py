@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from .._checks import check_count, check_finite, to_numpy
 from .._engine import undisturbed, workers
-from ._draws import InitFn, InitName, draw_angles, init_name, seeded, split_columns
+from .._limits import MAX_SAMPLES
+from ._draws import InitFn, InitName, check_draws_fit, draw_angles, init_name, seeded, split_columns
 from ._information import Information, Scope, tensor_slices
 from ._likelihood import Likelihood
 from ._records import scalar_fields
@@ -226,7 +227,8 @@ def effective_dimension(
     information = Information(model, data_sample, None, likelihood, scope)
     n_data = len(information.data) if n_data is None else n_data
     kappa = _resolution(n_data, gamma)
-    n_draws = check_count("n_theta_samples", n_theta_samples)
+    n_draws = check_count("n_theta_samples", n_theta_samples, maximum=MAX_SAMPLES)
+    check_draws_fit(n_draws, information.n_params)
     scheme, generator = init_name(init), seeded(generator)
     with undisturbed(information.model), workers(n_jobs):
         if radius is None:

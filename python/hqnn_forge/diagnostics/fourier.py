@@ -27,6 +27,7 @@ from .._engine import (
     undisturbed,
     workers,
 )
+from .._limits import MAX_FREQUENCIES, MAX_SAMPLES
 from ._draws import current_values, draw_angles, seeded
 from ._records import scalar_fields
 from ._states import fixed_input
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 
 Array = NDArray[np.float64]
 
-MAX_FREQUENCIES = 2048
 ZERO_COEFFICIENT = 1e-12  # relative to the output's size
 SAME_FREQUENCY = 1e-6  # factors may be float32
 PROBES = np.array([0.37, 1.0, -0.81, 2.9, -23.0])  # values of the input that test linearity
@@ -112,7 +112,7 @@ def fourier_spectrum(
     [0.0, 1.0, 2.0, 3.0]
     """
     circuit = Circuit(layer)
-    n_samples = check_count("n_samples", n_samples)
+    n_samples = check_count("n_samples", n_samples, maximum=MAX_SAMPLES)
     with undisturbed(circuit.model), workers(n_jobs), torch.no_grad():
         fixed = fixed_input(circuit, inputs)
         if not (is_integer(feature) and 0 <= feature < circuit.n_features):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .. import _progress
 from .._checks import check_count, check_finite
 from .._engine import Batch, row_blocks
+from .._limits import MAX_PAIRED_STATES
 from ._records import scalar_fields
 from ._states import Inputs, layer_circuit, sampling_states, state_sampler
 
@@ -73,10 +74,12 @@ def frame_potential(
     1.0
     """
     circuit = layer_circuit(layer)
-    n_states, t = check_count("n_states", n_states, 2), check_count("t", t)
+    n_states, t = check_count("n_states", n_states, 2, MAX_PAIRED_STATES), check_count("t", t)
     with sampling_states(circuit, inputs) as fixed:
         state_bytes = 16 * 2**circuit.n_qubits
-        haar = 1 / math.comb(2**circuit.n_qubits + t - 1, t)
+        # The count is at least 2**min(t, N − 1), so a huge one need not be worked out.
+        is_huge = min(t, 2**circuit.n_qubits - 1) > 500
+        haar = 0 if is_huge else 1 / math.comb(2**circuit.n_qubits + t - 1, t)
         if haar < 1e-150:  # its square must not underflow
             raise ValueError(f"t is too large for {circuit.n_qubits} qubits, got {t}")
         blocks = row_blocks(n_states, max(state_bytes, circuit.row_bytes), TILE_BYTES)

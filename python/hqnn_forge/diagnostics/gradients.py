@@ -29,6 +29,7 @@ from .._engine import (
     undisturbed,
     workers,
 )
+from .._limits import MAX_SAMPLES
 from ._draws import InitFn as InitFn
 from ._draws import InitName as InitName
 from ._draws import (
@@ -135,7 +136,7 @@ def gradient_variance(
     (0.7625, torch.Size([2, 3, 3]))
     """
     circuit = Circuit(target)
-    n_samples = check_count("n_samples", n_samples, 2)
+    n_samples = check_count("n_samples", n_samples, 2, MAX_SAMPLES)
     scheme = init_name(init)
     if not (isinstance(input_scale, numbers.Real) and 0 <= float(input_scale) < math.inf):
         raise ValueError(f"input_scale must be finite and not negative, got {input_scale!r}")

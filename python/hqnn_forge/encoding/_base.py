@@ -6,8 +6,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from hqnn_forge._checks import check_count
+from hqnn_forge._checks import check_count, check_gate_count
 from hqnn_forge._engine import EngineLayer
+from hqnn_forge._limits import MAX_LAYER_QUBITS, MAX_SHOTS
 from hqnn_forge._tensors import as_features
 from hqnn_forge.noise._block import in_noise_block
 from hqnn_forge.noise._training import TrainingNoise
@@ -32,10 +33,11 @@ class CircuitLayer(nn.Module):
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        self.n_qubits = check_count("n_qubits", n_qubits, minimum=2)
+        self.n_qubits = check_count("n_qubits", n_qubits, minimum=2, maximum=MAX_LAYER_QUBITS)
         self.n_layers = check_count("n_layers", n_layers)
+        check_gate_count(f"n_layers={n_layers}", 2 * self.n_qubits * self.n_layers)
         self.n_features = self.n_qubits
-        self.shots = None if shots is None else check_count("shots", shots)
+        self.shots = None if shots is None else check_count("shots", shots, maximum=MAX_SHOTS)
         self.seed = check_seed("seed", seed)
         self.device_name, self.diff_method = resolve_backend(
             device_name, diff_method, self.n_qubits, self.shots

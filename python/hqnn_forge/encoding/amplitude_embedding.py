@@ -68,6 +68,9 @@ class AmplitudeEncodingLayer(EncodingLayer):
                 f"n_features must be at most {self.n_amplitudes} for {n_qubits} qubits, "
                 f"got {n_features}"
             )
+        check_fits_in_memory(
+            f"a row for {n_qubits} qubits", 8 * self.n_features, "use fewer qubits"
+        )
         circuit = partial(amplitude_circuit, self._ansatz)
         self._attach(circuit, {"weights": self._ansatz.weight_shape})
 

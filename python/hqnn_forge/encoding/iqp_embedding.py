@@ -6,7 +6,7 @@ from itertools import combinations
 import pennylane as qml
 from torch import Tensor
 
-from hqnn_forge._checks import check_count
+from hqnn_forge._checks import check_count, check_gate_count
 
 from ._ansatz import Ansatz, Measurements
 from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -66,5 +66,8 @@ class IQPEncodingLayer(EncodingLayer):
             readout_error,
         )  # fmt: skip
         self.n_repeats = check_count("n_repeats", n_repeats)
+        check_gate_count(
+            f"n_repeats={n_repeats}", self.n_repeats * self.n_qubits * (self.n_qubits + 3) // 2
+        )
         circuit = partial(iqp_circuit, self._ansatz, self.n_repeats)
         self._attach(circuit, {"weights": self._ansatz.weight_shape})

@@ -21,6 +21,7 @@ from torch import nn
 
 from hqnn_forge._checks import check_choice, check_fits_in_memory
 from hqnn_forge._engine import Circuit, keeping_random_state, recording_gradients, row_blocks
+from hqnn_forge._limits import MAX_FEATURE_QUBITS
 from hqnn_forge.encoding import IsingEncodingLayer
 
 from ._settings import check_number
@@ -30,7 +31,6 @@ from .training import train_path
 
 MIN_QUBITS = 3
 """On two wires the default circuit cannot represent XOR."""
-MAX_QUBITS = 20
 
 
 class _FirstOutput(nn.Module):
@@ -132,10 +132,11 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         classes = np.unique(y)
         if len(classes) < 2:
             raise ValueError(f"y must hold at least two classes, got one class: {classes.tolist()}")
-        if self.model is None and X.shape[1] > MAX_QUBITS:
+        if self.model is None and X.shape[1] > MAX_FEATURE_QUBITS:
             raise ValueError(
                 f"X has {X.shape[1]} features, but the default model takes a qubit for each and at "
-                f"most {MAX_QUBITS}; reduce them first, with sklearn.decomposition.PCA for example"
+                f"most {MAX_FEATURE_QUBITS}; reduce them first, "
+                "with sklearn.decomposition.PCA for example"
             )
         check_fits_in_memory(f"a kernel of {len(X):,} rows", 8 * len(X) ** 2, "use fewer rows")
         X = _padded(X, MIN_QUBITS if self.model is None else 0)

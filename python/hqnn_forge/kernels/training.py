@@ -11,6 +11,7 @@ import torch
 from hqnn_forge import _progress
 from hqnn_forge._checks import check_count, check_finite, check_fits_in_memory
 from hqnn_forge._engine import Circuit, recording_gradients
+from hqnn_forge._limits import MAX_STEPS
 
 from ._objectives import Loss, make_objective
 from ._optimizers import MakeOptimizer, make_step
@@ -86,7 +87,7 @@ def train_path(
     >>> train_path(IsingEncodingLayer(3, 2), [[0, 0, 1], [2, 1, 0]], [0, 1], epochs=50)
     <WeightPath: 51 steps of 4 weights>
     """
-    epochs = check_count("epochs", epochs, minimum=0)
+    epochs = check_count("epochs", epochs, minimum=0, maximum=MAX_STEPS)
     check_number("lr", lr)
     circuit = Circuit(model)
     data = model_rows(circuit, "X", X)

@@ -8,11 +8,18 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import undisturbed
 from hqnn_forge._tensors import as_features
 from hqnn_forge.initializers import block_local_init_, restricted_normal_init_
 
 from ._config import ACTIVATIONS, Config, checked_config, circuit_width, make_quantum_layer
+
+
+def checked_linear(n_inputs: int, n_outputs: int) -> nn.Linear:
+    what = f"a linear layer of {n_inputs:,} inputs and {n_outputs:,} outputs"
+    check_fits_in_memory(what, 4 * n_inputs * n_outputs, "make the model narrower")
+    return nn.Linear(n_inputs, n_outputs)
 
 
 class HybridClassifier(nn.Module):
@@ -94,7 +101,7 @@ class HybridClassifier(nn.Module):
             return nn.Identity()
         width = circuit_width(self._config)
         if (encoder := self._config["classical_encoder"]) is None:
-            encoder = nn.Linear(self.n_input_features, width)
+            encoder = checked_linear(self.n_input_features, width)
         else:
             _check_custom_encoder(encoder, self.n_input_features, width)
         return nn.Sequential(encoder, ACTIVATIONS[self.encoder_activation]())

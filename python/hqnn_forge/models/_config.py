@@ -7,6 +7,7 @@ from torch import nn
 
 from hqnn_forge import encoding
 from hqnn_forge._checks import check_choice, check_count
+from hqnn_forge._limits import MAX_LAYER_QUBITS
 from hqnn_forge.encoding._backend import check_seed, requested_backend, resolve_backend
 from hqnn_forge.encoding._base import EncodingLayer
 
@@ -35,7 +36,7 @@ def checked_config(arguments: Config) -> Config:
     """A constructor's ``locals()`` as the model's record. The layer checks its own options."""
     config = {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
     check_count("n_input_features", config["n_input_features"])
-    check_count("n_qubits", config["n_qubits"], minimum=2)
+    check_count("n_qubits", config["n_qubits"], minimum=2, maximum=MAX_LAYER_QUBITS)
     check_seed("init_seed", config["init_seed"])
     check_choice(
         "encoding_type", config["encoding_type"], ("angle", "iqp", "amplitude", "reuploading")

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count
 from hqnn_forge.encoding._backend import DEFAULT_DEVICE, DEFAULT_METHOD
 
-from ._base import HybridClassifier, linear_layers
+from ._base import HybridClassifier, checked_linear, linear_layers
 from ._config import DEFAULT_INIT_STD
 
 
@@ -62,7 +62,10 @@ class ParallelHybridClassifier(HybridClassifier):
         width = check_count("classical_hidden_dim", self._config["classical_hidden_dim"])
         self.classical_hidden_dim = width
         self.classical_branch = nn.Sequential(
-            nn.Linear(self.n_input_features, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+            checked_linear(self.n_input_features, width),
+            nn.ReLU(),
+            checked_linear(width, width),
+            nn.ReLU(),
         )
         return width
 

@@ -17,6 +17,7 @@ import torch
 from pennylane.tape import QuantumScript, make_qscript
 from torch import Tensor
 
+from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import run_qnode
 
 from ._channels import Noise
@@ -38,6 +39,8 @@ def mean_of_trajectories(
     spans = {gate: (low, high) for gate, (low, high) in spans.items() if low < high}
     derived, n_sites = _derive(qnode, inputs.shape[-1], weights, noise.position, tuple(spans))
 
+    n_values = n_runs * inputs.shape[:-1].numel() * (inputs.shape[-1] + 3 * n_sites)
+    check_fits_in_memory(f"{n_runs:,} trajectories", 3 * 8 * n_values, "lower noise_trajectories")
     runs = inputs.expand(n_runs, *inputs.shape)
     draws = torch.rand(*runs.shape[:-1], n_sites, dtype=torch.float64)
     flips = torch.stack([(low <= draws) & (draws < high) for low, high in spans.values()], dim=-1)

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from hqnn_forge import diagnostics
 from hqnn_forge._checks import data_rows, to_numpy
-
-MAX_CLASSES = 1000
+from hqnn_forge._limits import MAX_CLASSES
 
 
 @dataclass(frozen=True)

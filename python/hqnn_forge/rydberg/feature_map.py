@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_fits_in_memory
+from hqnn_forge._limits import MAX_STEPS
 
 from ._arguments import finite, flag, non_negative
 from ._evolution import Evolution
@@ -69,7 +70,9 @@ class RydbergFeatureMap:
         self._encoding = PulseEncoding(**encoding) if isinstance(encoding, Mapping) else encoding
         self._c6 = finite("c6", c6)
         self._gamma = non_negative("gamma", gamma)
-        self._n_steps = None if n_steps is None else check_count("n_steps", n_steps)
+        self._n_steps = (
+            None if n_steps is None else check_count("n_steps", n_steps, maximum=MAX_STEPS)
+        )
         self._interactions = flag("interactions", interactions)
         self._correlations = flag("correlations", correlations)
         n_atoms = self._register.n_atoms

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from hqnn_forge._checks import check_count
+from hqnn_forge._limits import MAX_ATOMS as MAX_ATOMS
 
 from ._arguments import finite, positive, real_rows
 
 DEFAULT_C6 = 2 * math.pi * 862690
 """The van der Waals coefficient of rubidium's 70S level, in rad/µs · µm⁶."""
-MAX_ATOMS = 10
 """A density matrix of this many atoms takes 17 MB."""
 
 
@@ -87,6 +87,5 @@ class AtomRegister:
 
 
 def _checked_count(n_atoms: int) -> int:
-    if check_count("n_atoms", n_atoms) > MAX_ATOMS:
-        raise ValueError(f"n_atoms must be at most {MAX_ATOMS}, got {n_atoms}")
+    check_count("n_atoms", n_atoms, maximum=MAX_ATOMS)
     return int(n_atoms)

@@ -18,9 +18,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from hqnn_forge import _progress
-from hqnn_forge._checks import check_count, data_rows, to_numpy
+from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows, to_numpy
+from hqnn_forge._limits import MAX_FEATURE_QUBITS
 from hqnn_forge.kernels import WeightPath, geometric_difference, kernel_concentration
-from hqnn_forge.kernels.classifier import MAX_QUBITS, MIN_QUBITS
+from hqnn_forge.kernels.classifier import MIN_QUBITS
 
 from ._trial import Floats, Trial
 from .contest_result import KernelContest, Score
@@ -73,14 +74,16 @@ def kernel_contest(
     seed : int
         Decides the subsample, the folds and the first weights.
     """
-    if check_count("qubits", qubits) > MAX_QUBITS:
-        raise ValueError(f"qubits must be at most {MAX_QUBITS}, got {qubits}")
+    check_count("qubits", qubits, maximum=MAX_FEATURE_QUBITS)
     folds = check_count("folds", folds, minimum=2)
     rng = np.random.default_rng(check_count("seed", seed, minimum=0))
     features = data_rows("X", X)
     classes, labels = _encoded(y, len(features))
     kept = _subsample(labels, check_count("max_rows", max_rows), folds, rng)
     n_rows, features, labels = len(features), features[kept].astype(np.float64), labels[kept]
+    check_fits_in_memory(
+        f"the kernels of {len(kept):,} rows", 6 * 8 * len(kept) ** 2, "lower max_rows"
+    )
     folds = min(folds, int(np.bincount(labels).min()))
     splits = list(StratifiedKFold(folds).split(features, labels))  # `kept` is in random order
     width = min(qubits, features.shape[1], *(len(seen) for seen, _ in splits))

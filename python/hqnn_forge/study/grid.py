@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hqnn_forge._checks import check_choice, check_count
+from hqnn_forge._checks import check_choice, check_count, check_gate_count
+from hqnn_forge._limits import MAX_FEATURE_QUBITS, MAX_STEPS, MAX_STUDY_RUNS
 from hqnn_forge.datasets import CONVENTIONS, gaussian_xor_mixture
 
-MAX_FEATURES = 20
-MAX_CELLS = 10**6
 N_TRAIN = N_TEST = 16
 
 
@@ -54,6 +53,8 @@ class XorGrid:
     def __post_init__(self) -> None:
         check_choice("loss", self.loss, ("bce", "mse"))
         check_choice("convention", self.convention, CONVENTIONS)
+        for name in ("features", "noise", "layers"):  # before a vast range is listed
+            check_count(f"the length of {name}", len(getattr(self, name)), 0, MAX_STUDY_RUNS)
         if not all(0 <= level < math.inf for level in self.noise):
             raise ValueError(f"noise must be finite and at least 0, got {list(self.noise)}")
         axes: dict[str, Collection[float]] = {
@@ -67,10 +68,11 @@ class XorGrid:
             object.__setattr__(self, name, tuple(sorted(values)))
         for name, minimum in {"repeats": 1, "epochs": 1, "seed": 0}.items():
             object.__setattr__(self, name, check_count(name, getattr(self, name), minimum))
-        if self.features[-1] > MAX_FEATURES:
-            raise ValueError(f"features must be at most {MAX_FEATURES}, got {self.features[-1]}")
-        if (n_cells := self.repeats * math.prod(map(len, axes.values()))) > MAX_CELLS:
-            raise ValueError(f"a study has at most {MAX_CELLS:,} runs, got {n_cells:,}")
+        check_count("features", self.features[-1], maximum=MAX_FEATURE_QUBITS)
+        check_count("epochs", self.epochs, maximum=MAX_STEPS)
+        check_gate_count(f"layers={self.layers[-1]}", 2 * self.features[-1] * self.layers[-1])
+        if (n_cells := self.repeats * math.prod(map(len, axes.values()))) > MAX_STUDY_RUNS:
+            raise ValueError(f"a study has at most {MAX_STUDY_RUNS:,} runs, got {n_cells:,}")
 
     def cells(self) -> list[Cell]:
         axes = self.features, self.noise, self.layers, range(self.repeats)
