@@ -4,9 +4,10 @@ BENCH := build/bench-env
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 DEBIAN_PACKAGES := libbenchmark-dev libeigen3-dev libgtest-dev
 APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-cpp lint bench bench-cpp develop cpp-tools
+.PHONY: demo test test-cpp fuzz lint docs bench bench-cpp develop cpp-tools
 
 demo: .venv/installed
 	$(BIN)/python examples/breast_cancer.py
@@ -19,11 +20,26 @@ test: .venv/installed
 test-cpp: .venv/installed cpp-tools
 	PATH="$(CURDIR)/$(BIN):$$PATH" cpp/tests/run
 
+# Ten minutes of hard inputs, against a core built with the sanitizers. Needs GCC.
+fuzz: .venv/installed
+	$(INSTALL) --group build
+	$(INSTALL) --no-build-isolation --no-deps --upgrade --target build/fuzz/site . \
+	  -Cbuild-dir=build/fuzz/cmake -Ccmake.build-type=Debug -Cinstall.strip=false \
+	  -Ccmake.define.CMAKE_CXX_FLAGS="$(SANITIZERS) -D_GLIBCXX_ASSERTIONS"
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=tests \
+	  $(BIN)/python -m fuzz build/fuzz/site/hqnn_forge/_core*.so
+
+docs: | $(BIN)/pip
+	$(INSTALL) --group docs
+	$(BIN)/mkdocs build --strict
+
 lint: .venv/installed
 	$(INSTALL) --group lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest hqnn_forge._core --mypy-config-file pyproject.toml
 	git ls-files '*.cpp' '*.hpp' | xargs $(BIN)/clang-format --dry-run --Werror
 
 bench: $(BENCH)/installed
@@ -43,12 +59,13 @@ bench-cpp: .venv/installed cpp-tools
 	$(BIN)/cmake --build build/bench
 	build/bench/hqnn_bench
 
-# On a system without apt, install the counterparts of DEBIAN_PACKAGES by hand.
 cpp-tools: | $(BIN)/pip
 	$(INSTALL) --group build
-	if command -v apt-get >/dev/null && ! dpkg -L $(DEBIAN_PACKAGES) >/dev/null 2>&1; then \
-	  $(APT) update && $(APT) install --no-install-recommends $(DEBIAN_PACKAGES); \
-	fi
+	@dpkg -L $(DEBIAN_PACKAGES) >/dev/null 2>&1 || { \
+	  command -v apt-get >/dev/null && $(APT) update && \
+	  $(APT) install --no-install-recommends $(DEBIAN_PACKAGES); \
+	} || echo "Could not install $(DEBIAN_PACKAGES) with apt. If CMake does not find Eigen 3.4," \
+	  "GoogleTest or Google Benchmark below, install them and add their folder to CMAKE_PREFIX_PATH." >&2
 
 # An editable install: Python changes apply at once, C++ changes after another `make develop`.
 develop: | $(BIN)/pip
