@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from circuits import uniform
 from hqnn_forge import as_layer, diagnostics, kernels
+from hqnn_forge._engine import Circuit
 from own_circuits import FORMS, PLAIN, Form, bit_flips, ending_in, starting_with
 
 X = uniform(3, 2)
@@ -111,6 +112,16 @@ def test_a_linear_layer_before_the_circuit_gives_its_width(before, n_qubits):
     model = nn.Sequential(before, Form(circuit, None).layer(), nn.Linear(5, 1))
     assert diagnostics.circuit_summary(model).n_qubits == n_qubits
     assert diagnostics.expressibility(model, 2).n_qubits == n_qubits
+
+
+def test_the_width_of_the_data_replaces_a_guess():
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(len(inputs)))
+        return PLAIN(inputs, weights)
+
+    found = Circuit(Form(circuit, None).layer())
+    assert found.n_qubits == 2
+    assert found.bind(uniform(3, 4)).states().shape == (3, 16)
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,8 @@ class Circuit:
             widths = [len(declared), 2 ** min(len(declared), 20)]
         else:
             widths = [len(self._first_tape(range(1, MAX_GUESSED_WIDTH + 1))[1].wires)]
-        return self._first_tape([*widths, *range(1, MAX_GUESSED_WIDTH + 1)])[0]
+        width, self._example = self._first_tape([*widths, *range(1, MAX_GUESSED_WIDTH + 1)])
+        return width
 
     def _width_fed(self) -> int | None:
         """The width that the model gives its layer, if a `Linear` before the layer fixes it."""
@@ -166,7 +167,8 @@ class Circuit:
 
     @_cached
     def _example(self) -> QuantumScript:
-        return self._first_tape([self.n_features])[1]
+        width = self.n_features  # guessing it leaves an example
+        return vars(self).get("_example") or self._first_tape([width])[1]
 
     @_cached
     def wires(self) -> Sequence[Hashable]:
@@ -227,8 +229,10 @@ class Circuit:
 
     def note_inputs(self, inputs: Tensor) -> None:
         """Take the width of prepared inputs as the layer's, unless it states another."""
-        if self.stated_features is None:
+        if self.stated_features is None and vars(self).get("n_features") != inputs.shape[1]:
             self.n_features = inputs.shape[1]
+            for found_at_another_width in ("_example", "wires"):
+                vars(self).pop(found_at_another_width, None)
 
     def tape(self, row: Tensor, weights: Mapping[str, Tensor] | None = None) -> QuantumScript:
         """The circuit function's own tape for one prepared row."""
