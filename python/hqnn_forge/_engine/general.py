@@ -23,7 +23,8 @@ from .devices import (
     is_transformed_device,
     takes_batches,
 )
-from .measuring import check_real_outputs, for_backpropagation, side_by_side
+from .measuring import check_real_outputs as check_real_outputs
+from .measuring import for_backpropagation, side_by_side
 from .tapes import record, used_wires
 from .tracing import bound_operations, is_wrapped, trace, with_parameters
 
