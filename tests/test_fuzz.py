@@ -12,7 +12,7 @@ import torch
 from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
 from fuzz import core, files
-from hqnn_forge import _core
+from hqnn_forge import Report, _core
 from hqnn_forge._files import replacing
 from hqnn_forge._tables import read_table
 from hqnn_forge.encoding import QuantumEncodingLayer
@@ -96,7 +96,13 @@ def full_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-@pytest.mark.parametrize(("name", "save"), [("path.npz", WeightPath(np.eye(50)).save)])
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("path.npz", WeightPath(np.eye(50)).save),
+        ("report.json", Report.load(files.FORMATS / "report-1.json").save),
+    ],
+)
 def test_a_full_disk_leaves_the_earlier_file(tmp_path, name, save):
     file = tmp_path / name
     file.write_text("earlier")

@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
+from hqnn_forge import Comparison, Report
 from hqnn_forge._tables import read_table
 from hqnn_forge.kernels import WeightPath
 from hqnn_forge.study import XorGrid
@@ -123,7 +124,12 @@ def study(rng, folder):
     _results(Folder(root, STUDY_GRID))
 
 
-TARGETS = [delimited, compressed, parquet, archive, weight_path, study]
+def report(rng, folder):
+    kind, name = pick(rng, [(Report, "report-1.json"), (Comparison, "comparison-1.json")])
+    str(kind.load(written(folder / name, damaged_json(rng, (FORMATS / name).read_bytes()))))
+
+
+TARGETS = [delimited, compressed, parquet, archive, weight_path, study, report]
 
 
 def attempt(target, seed, folder):
