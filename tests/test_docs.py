@@ -40,3 +40,11 @@ def test_docstrings():
     ]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_reference_lists_every_public_name():
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/api/*.md"))
+    stubs = ROOT.glob("python/hqnn_forge/[a-z]*/__init__.pyi")
+    exported = re.findall(r"from \.[\w.]+ import (\w+)", "".join(map(Path.read_text, stubs)))
+    assert exported
+    assert set(exported) <= set(re.findall(r"^::: .*\.(\w+)$", reference, flags=re.MULTILINE))
