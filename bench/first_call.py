@@ -1,14 +1,18 @@
 """``python -m bench.first_call NAME``: one job on a layer of 4 qubits, in a process that is new.
 
-It prints the answer and the seconds that the job took after the imports.
+It prints the answer and the seconds that the job took after the imports. Only our jobs need torch,
+and PennyLane loads JAX for both sides.
 """
 
+import importlib
 import json
 import sys
 import time
 
 import numpy as np
 import pennylane as qml
+
+from bench.rivals import entanglement, first_z, jax
 
 N_QUBITS, N_LAYERS, N_DRAWS = 4, 2, 2048
 
@@ -27,7 +31,6 @@ def our_variance():
 
 def jax_job(measure, function, count):
     """`function(circuit)` of one row, on `count` random inputs and weights."""
-    from bench.rivals import jax
 
     @qml.qnode(qml.device("default.qubit", N_QUBITS), interface="jax", diff_method="backprop")
     def circuit(x, weights):
@@ -48,16 +51,12 @@ def jax_job(measure, function, count):
 
 
 def jax_variance(count=N_DRAWS):
-    from bench.rivals import first_z, jax
-
     slopes = jax_job(first_z, lambda circuit: jax.grad(circuit, argnums=1), count)
     return [slopes.var(axis=0, ddof=1).sum()]
 
 
 def jax_report():
     """The sampled measures of `diagnose`, at its default sizes."""
-    from bench.rivals import entanglement
-
     states = jax_job(qml.state, lambda circuit: circuit, 11_000)
     fidelities = abs(np.vecdot(states[:5000], states[5000:10_000])) ** 2
     counts, edges = np.histogram(fidelities, 75, (0, 1))
@@ -67,7 +66,8 @@ def jax_report():
 
 
 if __name__ == "__main__":
-    __import__("torch" if sys.argv[1].startswith("our") else "jax")
+    if sys.argv[1].startswith("our"):
+        importlib.import_module("torch")
     start = time.perf_counter()
     answer = globals()[sys.argv[1]]()
     print(json.dumps([answer, time.perf_counter() - start]))

@@ -1,7 +1,7 @@
 """The path-kernel method, as a user of JAX and scikit-learn would write them.
 
 ``python -m bench.workflows NAME ARGUMENT...`` runs one function and prints its answer as JSON, as
-the rival of a command. This module loads no torch.
+the rival of a command.
 """
 
 import json
@@ -10,32 +10,55 @@ from functools import cache, partial
 
 import numpy as np
 import pennylane as qml
+from sklearn.model_selection import StratifiedKFold
+from sklearn.svm import SVC
 
 from bench.rivals import jax, jnp
 
 LR = 0.1
 
 
-def scanned_circuit(n_qubits):
-    """The Ising circuit with its layers under `lax.scan`, which keeps the compilation short."""
-    wires = range(n_qubits)
-    jax_qnode = partial(
-        qml.qnode, qml.device("default.qubit", wires=wires), interface="jax", diff_method="backprop"
-    )
+def jax_qnode(n_qubits):
+    device = qml.device("default.qubit", wires=n_qubits)
+    return qml.qnode(device, interface="jax", diff_method="backprop")
 
-    @jax_qnode()
+
+def ising_layer(angles, n_qubits):
+    couplings, fields = (jnp.broadcast_to(part, n_qubits) for part in angles)
+    for wire in range(n_qubits):
+        qml.IsingZZ(couplings[wire], [wire, (wire + 1) % n_qubits])
+    for wire in range(n_qubits):
+        qml.RX(fields[wire], wire)
+
+
+@cache
+def whole_circuit(n_qubits):
+    """The Ising circuit as one QNode, which runs fastest."""
+
+    @jax.jit
+    @jax_qnode(n_qubits)
+    def circuit(x, weights):
+        qml.AngleEmbedding(x, range(n_qubits), rotation="Y")
+        for angles in weights:
+            ising_layer(angles, n_qubits)
+        return qml.expval(qml.Z(0))
+
+    return circuit
+
+
+@cache
+def scanned_circuit(n_qubits):
+    """The same with its layers under `lax.scan`, which compiles fastest."""
+
+    @jax_qnode(n_qubits)
     def encode(x):
-        qml.AngleEmbedding(x, wires, rotation="Y")
+        qml.AngleEmbedding(x, range(n_qubits), rotation="Y")
         return qml.state()
 
-    @jax_qnode()
+    @jax_qnode(n_qubits)
     def layer(state, angles):
-        couplings, fields = (jnp.broadcast_to(part, n_qubits) for part in angles)
-        qml.StatePrep(state, wires)
-        for wire in wires:
-            qml.IsingZZ(couplings[wire], [wire, (wire + 1) % n_qubits])
-        for wire in wires:
-            qml.RX(fields[wire], wire)
+        qml.StatePrep(state, range(n_qubits))
+        ising_layer(angles, n_qubits)
         return qml.state()
 
     @jax.jit
@@ -82,25 +105,17 @@ def thinned(path, min_step=0.1):
     return [*kept, path[-1]]
 
 
-shared_circuit = cache(scanned_circuit)
-
-
-def svm_accuracies(X, y, n_train, start, epochs, stretches):
+def svm_accuracies(form, X, y, n_train, start, epochs, stretches):
     """The test accuracy of an SVM on the kernel of each of `stretches(path)`. Labels are ±1."""
-    from sklearn.svm import SVC
-
-    circuit = shared_circuit(X.shape[1])
+    circuit = form(X.shape[1])
     path = np.asarray(train(circuit, X[:n_train], y[:n_train], start, epochs))
     kernels = [mean_kernel(circuit, X, steps)[:, :n_train] for steps in stretches(path)]
     svm = SVC(kernel="precomputed")
     return [svm.fit(K[:n_train], y[:n_train]).score(K[n_train:], y[n_train:]) for K in kernels]
 
 
-def contest(file, layers=10, epochs=200):
+def contest(file, form=scanned_circuit, layers=10, epochs=200):
     """The cross-validated accuracies of the path, final and untrained kernels and of an RBF SVM."""
-    from sklearn.model_selection import StratifiedKFold
-    from sklearn.svm import SVC
-
     table, rng = np.loadtxt(file, delimiter=",", skiprows=1), np.random.default_rng(0)
     table = table[rng.permutation(len(table))]
     accuracies = []
@@ -109,21 +124,26 @@ def contest(file, layers=10, epochs=200):
         X, y = rows[:, :-1], rows[:, -1]
         X = 0.6 * (X - X[:n].mean(axis=0)) / X[:n].std(axis=0)
         start = rng.normal(size=(layers, 2, X.shape[1]))
-        quantum = svm_accuracies(X, y, n, start, epochs, lambda p: (thinned(p), p[-1:], p[:1]))
+        quantum = svm_accuracies(
+            form, X, y, n, start, epochs, lambda p: (thinned(p), p[-1:], p[:1])
+        )
         accuracies.append([*quantum, SVC().fit(X[:n], y[:n]).score(X[n:], y[n:])])
     return np.mean(accuracies, axis=0).tolist()
 
 
-def xor_study(grid):
+def xor_study(grid, form=scanned_circuit):
     """The mean accuracies of the path, unthinned, final and untrained kernels. It saves nothing."""
-    from hqnn_forge.study import XorGrid
+
+    from hqnn_forge.study import XorGrid  # here, so that `contest` loads nothing of ours
+
+    def stretches(path):
+        return thinned(path), path, path[-1:], path[:1]
 
     grid, accuracies = XorGrid(**json.loads(grid)), []
     for cell in grid.cells():
         rng = grid.generator(cell)
         data, start = grid.data(cell, rng), rng.normal(size=(cell.layers, 2))
-        stretches = lambda p: (thinned(p), p, p[-1:], p[:1])  # noqa: E731
-        accuracies.append(svm_accuracies(*data, 16, start, grid.epochs, stretches))
+        accuracies.append(svm_accuracies(form, *data, 16, start, grid.epochs, stretches))
     return np.mean(accuracies, axis=0).tolist()
 
 

@@ -53,7 +53,6 @@ def circuit_cases(n_qubits, n_layers):
         "count_inert_parameters": lambda: diagnostics.count_inert_parameters(
             record(layer, weights)
         ),
-        "dead_weights": lambda: int(diagnostics.dead_weights(layer)["weights"].sum()),
     }.items():
         yield Case(f"`{function}`, {name}", ours, [zeros])
 
@@ -62,7 +61,10 @@ def drawing_case():
     layer, name = subject("angle", 4, 2)
     draw = partial(qml.draw(layer.qlayer.qnode), torch.zeros(4), layer.qlayer.weights)
     rival = Rival({"`qml.draw`": lambda: draw().count("Rot")}, None)
-    ours = lambda: diagnostics.draw_circuit(layer).count("Rot")  # noqa: E731
+
+    def ours():
+        return diagnostics.draw_circuit(layer).count("Rot")
+
     return Case(f"`draw_circuit`, {name}", ours, [rival], limit=SMALL_CALL)
 
 

@@ -105,7 +105,7 @@ def study_cases(folder):
 
     work, theirs = f"`hqnn-forge path-kernel`, {len(X)} × 3", partial(script, "contest", file)
     yield case(work, contest, "JAX and scikit-learn", theirs, tolerance=ROUGHLY)
-    work = "`hqnn-forge xor-study`, 6 runs of 3×5"
+    work = "`hqnn-forge xor-study`, 6 runs of 3×5, 200 epochs"
     theirs = partial(script, "xor_study", json.dumps(XOR_GRID))
     yield case(work, xor_study, "JAX, with no figures", theirs, tolerance=ROUGHLY)
 

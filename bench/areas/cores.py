@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 import pennylane as qml
 from pennylane_lightning.lightning_qubit_ops import StateVectorC128
+from threadpoolctl import threadpool_limits
 
+from bench.areas.diagnostics import TOLERANCE, gradient_variance
 from bench.areas.separation import first_distances, mean_distance, two_classes
 from bench.harness import Case, Rival
 from bench.rivals import torch_layer
@@ -41,9 +43,17 @@ def wide_case(kind, n_qubits, n_rows):
             vector.getState(state)
         return states
 
-    ours = partial(on_one_thread, partial(kernels.encoded_states, X, layer))
+    ours = partial(kernels.encoded_states, X, layer)
     work = f"`encoded_states`, {name}, {n_rows} rows, one core"
     return Case(work, ours, [Rival({"bare Lightning": bare}, WITHIN)])
+
+
+def wide_gradient_case(n_qubits, n_draws):
+    layer, name = subject("angle", n_qubits, 2)
+    ours, *_, looped = gradient_variance(layer)
+    rival = Rival({"Lightning's adjoint, in a QNode": partial(looped, n_draws)}, WITHIN)
+    work = f"`gradient_variance`, {name}, {n_draws} draws, one core"
+    return Case(work, partial(ours, n_draws), [rival], TOLERANCE)
 
 
 def thread_cases():
@@ -61,7 +71,7 @@ def thread_cases():
         yield Case(f"{work}, all threads", run, [rival])
 
 
-def worker_case(n_draws=6000):
+def worker_case(n_draws=4500):
     """Our time includes the start of the workers."""
     layer, name = subject("angle", 14, 4)
 
@@ -74,7 +84,10 @@ def worker_case(n_draws=6000):
 
 
 def cases():
-    for shape in ("angle", 16, 16), ("CRX", 16, 16), ("angle", 18, 4), ("Ising", 18, 4):
-        yield wide_case(*shape)
+    with threadpool_limits(1):
+        for shape in ("angle", 16, 64), ("CRX", 16, 64), ("angle", 18, 16), ("Ising", 18, 16):
+            yield wide_case(*shape)
+        yield wide_gradient_case(16, 16)
+        yield wide_gradient_case(18, 2)
     yield from thread_cases()
     yield worker_case()

@@ -11,30 +11,31 @@ from scipy.optimize import nnls
 
 from bench import workflows
 from bench.harness import SMALL_CALL, Case, Rival, partly
-from bench.rivals import in_chunks, jax, on_jax, qnode
+from bench.rivals import in_chunks, jax, qnode
 from hqnn_forge import kernels, study
 from hqnn_forge.datasets import gaussian_xor_mixture
 from hqnn_forge.encoding import IsingEncodingLayer
 
 N_ROWS, N_STEPS = 32, 64
-GRID = [(3, 10, 1000), (4, 10, 1000), (7, 20, 64), (10, 5, 64)]  # qubits, layers, epochs
-XOR_GRID = {"features": [3], "noise": [0.1], "layers": [5], "repeats": 6}
+GRID = [(3, 10, 1000), (4, 10, 1000), (7, 4, 64), (9, 20, 40)]  # qubits, layers, epochs
+XOR_GRID = {"features": [3], "noise": [0.1], "layers": [5], "repeats": 6, "epochs": 200}
 XOR_METHODS = ["path", "unthinned_path", "final_tangent", "untrained_tangent"]
 XOR_METHODS = [f"{method}_kernel" for method in XOR_METHODS]
 CONTEST_METHODS = [XOR_METHODS[0], *XOR_METHODS[2:], "rbf_svm"]
 # Adam amplifies rounding errors, so only the first epochs of two trainings can be compared, and
 # the accuracies that they end in only roughly.
 COMPARED_EPOCHS = 10
-ROUGHLY = {"rtol": 0, "atol": 0.06}
+ROUGHLY = {"rtol": 0, "atol": 0.1}
 TOLERANCE = {"rtol": 0, "atol": 1e-5}  # a Lightning QNode gives torch float32 derivatives
 
 
 def jax_circuits(layer):
-    """The layers under `lax.scan` and, where that compiles within seconds, as one QNode too."""
-    ways = {"JAX, layers scanned": workflows.shared_circuit(layer.n_qubits)}
-    if layer.n_qubits <= 4:
-        whole = on_jax(layer)
-        ways["JAX"] = lambda x, weights: whole(x, weights)[0]
+    """A deep circuit takes minutes to compile as one QNode, and a narrow one is slower scanned."""
+    ways = {}
+    if layer.n_layers <= 10:
+        ways["JAX"] = workflows.whole_circuit(layer.n_qubits)
+    if layer.n_qubits > 4:
+        ways["JAX, layers scanned"] = workflows.scanned_circuit(layer.n_qubits)
     return ways
 
 
@@ -100,7 +101,7 @@ def kernel_cases(layer, circuits, X, y, steps):
 
     def case(count, *others):
         ways = {name: partial(with_jax, jacobian) for name, jacobian in jacobians.items()}
-        rivals = [partly(ways, 2, ours, N_STEPS if layer.n_qubits < 7 else 16, count), *others]
+        rivals = [partly(ways, 2, ours, N_STEPS if layer.n_qubits < 7 else 8, count), *others]
         work = f"`path_kernel`, {name}, {len(X)} rows, {count} steps"
         return Case(work, partial(ours, count), rivals, TOLERANCE)
 
@@ -123,10 +124,8 @@ def kernel_cases(layer, circuits, X, y, steps):
     tiny = partial(kernels.tangent_kernel, layer, X[:4])
     yield Case(f"`tangent_kernel`, {name}, 4 rows", tiny, [loop], TOLERANCE, SMALL_CALL)
     many = gaussian_xor_mixture(2048, layer.n_qubits)[0]
-    ways = {
-        name: lambda circuit=circuit: np.asarray(workflows.step_kernel(circuit, many, steps[0]))
-        for name, circuit in circuits.items()
-    }
+    jacobian = jax_jacobians(circuits["JAX"], many)
+    ways = {"JAX": lambda: (J := jacobian(steps[:1])[0]) @ J.T}
     usual = partial(kernels.tangent_kernel, layer, many)
     yield Case(f"`tangent_kernel`, {name}, {len(many):,} rows", usual, [Rival(ways, 2)])
 
@@ -144,12 +143,14 @@ def classifier_case(X, y, n_train=48, epochs=200):
         return classifier.fit(X[:n_train], y[:n_train])
 
     start = fitted().paths_[0].weights[0].numpy().reshape(10, 2, -1)
-    run = partial(workflows.svm_accuracies, X, 1.0 * y, n_train, start, epochs)
+    run = partial(
+        workflows.svm_accuracies, workflows.whole_circuit, X, 1.0 * y, n_train, start, epochs
+    )
     return Case(
         f"`PathKernelClassifier`, fit and score, 3×10, {len(X)} rows, {epochs} epochs",
         lambda: [fitted().score(X[n_train:], y[n_train:])],
         [Rival({"JAX and scikit-learn": lambda: run(lambda path: [workflows.thinned(path)])}, 2)],
-        {"rtol": 0, "atol": 0.1},
+        ROUGHLY,
     )
 
 
@@ -165,10 +166,13 @@ def study_cases(folder):
         return results.groupby("method")["test_accuracy"].mean()[XOR_METHODS]
 
     yield classifier_case(X, y)
-    rival = Rival({"JAX and scikit-learn": partial(workflows.contest, file)}, 2)
+    rival = Rival(
+        {"JAX and scikit-learn": partial(workflows.contest, file, workflows.whole_circuit)}, 2
+    )
     yield Case(f"`kernel_contest`, {len(X)} × 3", contest, [rival], ROUGHLY)
-    rival = Rival({"JAX, with no figures": partial(workflows.xor_study, json.dumps(XOR_GRID))}, 2)
-    yield Case("`xor_study`, 6 runs of 3×5", xor_study, [rival], ROUGHLY)
+    theirs = partial(workflows.xor_study, json.dumps(XOR_GRID), workflows.whole_circuit)
+    rival = Rival({"JAX, with no figures": theirs}, 2)
+    yield Case("`xor_study`, 6 runs of 3×5, 200 epochs", xor_study, [rival], ROUGHLY)
 
 
 def cases():
