@@ -3,13 +3,14 @@
 import pickle
 
 import numpy as np
+import pennylane as qml
 import pytest
 import torch
 from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from hqnn_forge import diagnostics, plots
+from hqnn_forge import as_layer, diagnostics, plots
 from hqnn_forge.encoding import QuantumEncodingLayer
 from hqnn_forge.kernels import WeightPath
 from hqnn_forge.plots.canvas import RED
@@ -43,6 +44,20 @@ def test_the_circuit_marks_the_last_angle_of_each_wire(ax, n_layers):
     assert [(box.y0 + box.y1) / 2 for box in dead] == pytest.approx([0, 1, 2])
     assert [box.x1 for box in dead] == pytest.approx([max(box.x1 for box in extents)] * 3)
     assert ("not shown" in ax.get_title("left")) == (n_layers == 80)
+
+
+def test_controls_and_adjoints_are_drawn_as_such(ax):
+    @qml.qnode(qml.device("default.qubit"))
+    def ansatz(weights):
+        qml.CRY(weights, ["b", "a"])
+        qml.adjoint(qml.S("a"))
+        qml.Toffoli(["a", "b", "$c$"])
+        qml.CZ(["a", "b"])
+        return qml.expval(qml.Z("a"))
+
+    diagnostics.circuit_summary(as_layer(ansatz, {"weights": ()})).plot(ax)
+    assert [text.get_text() for text in ax.texts] == ["RY", "S†"]
+    assert not ax.get_yticklabels()[-1].get_parse_math()
 
 
 def test_a_pickled_summary_leaves_its_model_behind():

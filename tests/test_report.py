@@ -149,6 +149,16 @@ def test_other_errors_surface(model, monkeypatch):
     assert model.training
 
 
+def test_the_thread_count_is_put_back(model):
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        diagnose(model)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_an_unknown_likelihood_is_gaussian_and_said_so():
     module = torch.nn.Sequential(own_layer(), torch.nn.Linear(1, 1))
     guessed = diagnose(module, X).to_dict()

@@ -6,7 +6,7 @@ from typing import Any
 import pennylane as qml
 import torch
 from pennylane.operation import Operator
-from pennylane.ops import Conditional, MidMeasure
+from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
@@ -61,7 +61,8 @@ class Wiring:
         row = {wire: number for number, wire in enumerate(self.circuit.wires)}
         gates = [
             {
-                "name": (op.base if isinstance(op, Conditional) else op).name,
+                "name": _base_name(op),
+                "n_controls": len(op.control_wires) if isinstance(op, Controlled) else 0,
                 "wires": [row[wire] for wire in op.wires if wire in row],
                 "angles": "".join(map(letter, parameters_of(op))),
             }
@@ -92,11 +93,19 @@ class Wiring:
 def _gates(tape: QuantumScript) -> list[Operator]:
     def stays_whole(op: Operator) -> bool:
         small = len(op.wires) <= 2 and type(op).__module__.startswith("pennylane.ops")
-        return isinstance(op, qml.StatePrep) or (small and not isinstance(op, qml.ops.Prod))
+        return isinstance(op, qml.StatePrep | qml.Toffoli) or (
+            small and not isinstance(op, qml.ops.Prod)
+        )
 
     with recording_gradients():
         gates = decompose(tape.operations, stays_whole, any_weights=True)
         return [op for op in gates if not isinstance(op, _MARKERS)]
+
+
+def _base_name(op: Operator) -> str:
+    if isinstance(op, Adjoint):
+        return f"{_base_name(op.base)}†"
+    return _base_name(op.base) if isinstance(op, Conditional | Controlled) else str(op.name)
 
 
 def _light_cone(gates: list[Operator], measured: set[Hashable]) -> set[Hashable]:

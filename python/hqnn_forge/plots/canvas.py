@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, RED, GREY = "#0072b2", "#e69f00", "#d55e00", "#6b7280"
+INK = "#111827"
 SIZE = (5.2, 3.2)
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For text with a user's names in it, where a dollar sign is no formula."""

@@ -6,7 +6,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from hqnn_forge._text import Record, printable
 
-from .canvas import GREY, PLAIN, RED, axes
+from .canvas import GREY, INK, PLAIN, RED, axes
 
 MAX_COLUMNS = 36
 _INCHES = 0.42  # between columns, and between wires
@@ -16,7 +16,6 @@ _KINDS = {
     "w": ("#a9d3ee", "live weight"),
     "d": (RED, "dead weight"),
 }
-_TARGETS = {"CNOT": "+", "CZ": "●", "CY": "Y", "CRX": "RX", "CRY": "RY", "CRZ": "RZ", "CRot": "Rot"}
 _SHORT = {
     "Hadamard": "H",
     "PhaseShift": "P",
@@ -42,9 +41,7 @@ def plot_circuit(diagram: Record, ax: Axes | None = None) -> Axes:
     boxes = [box for column, gate in placed for box in _gate(ax, column, gate)]
     ax.add_collection(PatchCollection(boxes, match_original=True, zorder=2))
     measured = diagram["measured"]
-    ax.plot(
-        [n_columns] * len(measured), measured, "D", color="#111827", markersize=5, label="measured"
-    )
+    ax.plot([n_columns] * len(measured), measured, "D", color=INK, markersize=5, label="measured")
     ax.set(xlim=(-0.8, n_columns + 0.4), ylim=(len(rows) - 0.5, -0.5), xticks=[])
     ax.set_yticks(rows, [_shortened(printable(wire), 12) for wire in diagram["wires"]], **PLAIN)
     ax.tick_params(length=0)
@@ -85,30 +82,21 @@ def _gate(ax: Axes, column: int, gate: Record) -> list[Rectangle]:
     """Draws a gate's lines and letters, and returns its boxes, which are drawn together."""
     name, wires = gate["name"], gate["wires"]
     if len(wires) > 1:
-        ax.plot([column] * 2, [min(wires), max(wires)], color="#111827", linewidth=1, zorder=1)
-    if name in _TARGETS:
-        name, (control, *wires) = _TARGETS[name], wires
-        ax.plot(column, control, "o", color="#111827", markersize=5)
-    if name == "●":
-        ax.plot(column, wires[0], "o", color="#111827", markersize=5)
-        return []
-    if name == "+":
-        ax.plot(column, wires[0], "o", color="#111827", markerfacecolor="white", markersize=10)
-        ax.plot(column, wires[0], "+", color="#111827", markersize=10)
-        return []
+        ax.plot([column] * 2, [min(wires), max(wires)], color=INK, linewidth=1, zorder=1)
+    if n_controls := gate["n_controls"]:
+        n_dots = n_controls + (name == "PauliZ")  # a controlled Z has no target
+        ax.plot([column] * n_dots, wires[:n_dots], "o", color=INK, markersize=5)
+        wires = wires[n_dots:]
+        if name == "PauliX":
+            ax.plot(column, wires[0], "o", color=INK, markerfacecolor="white", markersize=10)
+            ax.plot(column, wires[0], "+", color=INK, markersize=10)
+            return []
     label = _SHORT.get(name, name.removeprefix("Pauli").removeprefix("Ising"))
+    label = _shortened(printable(label), 4)
     angles, boxes = gate["angles"] or "-", []
     width = 2 * _HALF / len(angles)
     for wire in wires:
-        ax.text(
-            column,
-            wire,
-            _shortened(printable(label), 4),
-            ha="center",
-            va="center",
-            size=7.5,
-            **PLAIN,
-        )
+        ax.text(column, wire, label, ha="center", va="center", size=7.5, **PLAIN)
         for place, kind in enumerate(angles):
             corner = (column - _HALF + place * width, wire - 0.3)
             boxes.append(Rectangle(corner, width, 0.6, facecolor=_KINDS[kind][0]))

@@ -14,7 +14,7 @@ from hqnn_forge.diagnostics import GradientVarianceResult, gradient_decay
 from hqnn_forge.diagnostics.expressibility import haar_fidelity_bin_probabilities
 from hqnn_forge.diagnostics.fisher import RANK_CUTOFF
 
-from .canvas import BLUE, GREY, ORANGE, RED, axes
+from .canvas import BLUE, GREY, INK, ORANGE, RED, axes
 
 ROUNDING = 1e-26  # the square of a gradient's rounding error
 
@@ -37,7 +37,7 @@ def plot_entanglement(
     """A histogram of Meyer-Wallach values, with its mean and that of Haar-random states."""
     ax = axes(ax)
     ax.stairs(shares, np.linspace(0, 1, len(shares) + 1), fill=True, color=BLUE, alpha=0.7)
-    ax.axvline(mean, color="#111827", linewidth=1.2, label="circuit's mean")
+    ax.axvline(mean, color=INK, linewidth=1.2, label="circuit's mean")
     ax.axvline(haar, color=ORANGE, linewidth=1.8, linestyle="--", label="Haar mean")
     ax.set(xlim=(-0.02, 1.02), xlabel="Meyer-Wallach Q", ylabel="share of states")
     ax.legend()

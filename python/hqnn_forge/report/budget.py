@@ -1,9 +1,13 @@
 """How many samples a diagnosis can afford.
 
-The estimate counts operations and reads no clock, so a report is the same on every machine.
+The estimate counts operations and reads no clock, so the counts are the same on every machine.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
 
 from hqnn_forge._engine import Circuit, NotApplicableError
 
@@ -53,6 +57,22 @@ class Budget:
             raise NotApplicableError(f"it would take about {math.ceil(seconds / 60):,} minutes")
         if n_bytes > MOST_BYTES:
             raise NotApplicableError(f"it would take about {n_bytes / 1e9:,.0f} GB of memory")
+
+    @contextmanager
+    def threads(self, model: torch.nn.Module) -> Iterator[None]:
+        """Keeps torch to one thread on a small model.
+
+        Its many short steps gain little from more, and on a busy machine each waits for all.
+        """
+        before = torch.get_num_threads()
+        if before == 1 or self.run > 1e-3 or sum(p.numel() for p in model.parameters()) > 10**5:
+            yield
+            return
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
 
     def notes(self) -> list[str]:
         counts = "; ".join(self.lowered.values())

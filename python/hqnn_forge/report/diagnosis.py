@@ -143,11 +143,12 @@ def _report(
     measured, skipped = {}, {}
     with undisturbed(circuit.model):
         sections = Sections(circuit, data, seed, likelihood)
-        for name in SECTIONS:
-            try:
-                measured[name] = getattr(sections, name)()
-            except NotApplicableError as reason:
-                skipped[name] = str(reason)
+        with sections.budget.threads(circuit.model):
+            for name in SECTIONS:
+                try:
+                    measured[name] = getattr(sections, name)()
+                except NotApplicableError as reason:
+                    skipped[name] = str(reason)
     return Report(
         {
             "model": type(circuit.model).__name__,

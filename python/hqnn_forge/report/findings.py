@@ -10,6 +10,7 @@ SMALL_VARIANCE = 1e-3  # a typical gradient then takes 2,000 shots to resolve
 TINY_VARIANCE = 1e-5
 NO_ENTANGLEMENT = 1e-10
 MAX_NAMED = 8
+FIRST_OUTPUT = "the first output"
 
 Finding = dict[str, Any]
 
@@ -211,7 +212,7 @@ def _separation_lost(report: Record) -> Finding | None:
     # Most untrained encoders lose separation, and training wins it back.
     severity = "note" if "encoded" in readout else "warning"
     if "encoded" in readout:
-        problem += f" What the layers before the circuit hand to it allows {score('encoded')}."
+        problem += f" Just before the circuit it is {score('encoded')}."
         remedy = "widen the layers before the circuit." if is_lost("encoded") else advice
         advice = f"train the model, if you have not. If the loss stays, {remedy}"
     return _finding(severity, problem, advice, **readout)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from hqnn_forge import _text
 from hqnn_forge._text import Record, figure, printable
 
+from .findings import FIRST_OUTPUT
+
 
 class Table(NamedTuple):
     """Without a header, a row is a name, its figure, and the figure's reference."""
@@ -65,7 +67,7 @@ def _circuit(report: Record) -> _Layout:
 def _gradients(report: Record) -> _Layout:
     section = report["gradient_variance"]
     total = with_error(section["total_variance"], section["total_variance_error"])
-    rows = [["total", total, "of the first output"]]
+    rows = [["total", total, ""]]
     if section["n_live_weights"]:
         # In a Haar-random state, a Pauli rotation's derivative of a Pauli word has this variance.
         size = 2 ** section["n_qubits"]
@@ -74,22 +76,24 @@ def _gradients(report: Record) -> _Layout:
         shots = figure(section["shots_to_resolve"])
         if variance:
             shots += f" ± {math.ceil(section['shots_to_resolve'] * error / variance):,}"
+        cost = "" if section["live_cost"] == FIRST_OUTPUT else ", outputs mixed"
         rows += [
             [
                 "per live weight",
                 with_error(variance, error),
                 f"Haar {plateau}, for a Pauli readout",
             ],
-            ["shots to resolve", shots, "a typical gradient"],
+            ["shots to resolve", shots, f"a typical gradient{cost}"],
         ]
-    return "Gradient variance", f"{section['n_samples']:,} random draws", rows
+    return "Gradient variance", f"first output, {section['n_samples']:,} random draws", rows
 
 
 def _fisher(report: Record) -> _Layout:
     section = report["fisher_information"]
     detail = f"current weights, {section['n_data']:,} rows, {section['likelihood'].capitalize()}"
+    limit = "; the rows limit it" * (section["n_data"] == section["rank"] < section["n_params"])
     rows = [
-        ["rank", figure(section["rank"]), f"of {section['n_params']:,} weights"],
+        ["rank", figure(section["rank"]), f"of {section['n_params']:,} weights{limit}"],
         ["trace", with_error(section["trace"], section.get("trace_error")), ""],
     ]
     return "Fisher information", detail, rows

@@ -1,5 +1,6 @@
 """Reports and comparisons as plain text, findings first."""
 
+import re
 import textwrap
 
 from hqnn_forge import _text
@@ -8,6 +9,8 @@ from hqnn_forge._text import Record, printable, wrapped
 from . import ranking
 from .findings import unchecked
 from .tables import skipped_lines, tables, versions_line
+
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 def report(content: Record) -> str:
@@ -59,7 +62,10 @@ def _findings(content: Record) -> list[str]:
     for finding in content["findings"]:
         lines.append(printable(f"  {finding['severity']}: {finding['code']}"))
         for part in finding["message"].splitlines():
-            lines += [f"    {line}" for line in textwrap.wrap(printable(part), 84)]
+            # No line breaks inside an index such as [1, 0, 2].
+            joined = re.sub(r"(?<=\d,) (?=\d)", _NO_BREAK, printable(part))
+            wrap = textwrap.wrap(joined, 84, break_on_hyphens=False)
+            lines += [f"    {line}".replace(_NO_BREAK, " ") for line in wrap]
     gaps = unchecked(content)
     return (lines or ["  none"]) + [wrapped(f"  {gaps}")] * bool(gaps)
 

@@ -14,7 +14,7 @@ from hqnn_forge.diagnostics._probes import output_size
 from hqnn_forge.diagnostics.fisher import RANK_CUTOFF, descending_eigenvalues
 
 from .budget import Budget
-from .findings import SMALL_VARIANCE
+from .findings import FIRST_OUTPUT, SMALL_VARIANCE
 
 ROUNDING = 1e-26  # the square of a gradient's rounding error
 FEW_ROWS = 16
@@ -53,7 +53,7 @@ def typical_gradient(
         return outputs.flatten() @ signs[: outputs.numel()].to(outputs)
 
     sizes = [output_size(measurement) for measurement in circuit.measurements]
-    costs = [figures("the first output", first, sizes[0])]
+    costs = [figures(FIRST_OUTPUT, first, sizes[0])]
     if costs[0]["live_variance"] < SMALL_VARIANCE and (n_outputs := count_outputs(circuit)) > 1:
         signs = 2 * (torch.randperm(n_outputs, generator=torch.Generator().manual_seed(0)) % 2) - 1
         result = sample(cost_fn=mixture)
