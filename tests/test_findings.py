@@ -11,6 +11,7 @@ from hqnn_forge import as_layer, diagnose
 from hqnn_forge.encoding import IsingEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.models import HybridBinaryClassifier
 from hqnn_forge.noise import apply_depolarizing_noise
+from hqnn_forge.report import budget
 from hqnn_forge.report.findings import findings
 from hqnn_forge.report.separation import linear_readout
 
@@ -145,6 +146,17 @@ def test_no_entanglement(n_cnots):
     assert list(found(layer(circuit, 2))) == ["no-entanglement"]
 
 
+def test_gates_behind_a_branch_count(monkeypatch):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs + weights, [0, 1])
+        if inputs[0] > 1:
+            qml.CNOT([1, 0])
+        return qml.expval(qml.Z(0))
+
+    monkeypatch.setattr(budget, "SECTION_SECONDS", 0.05)
+    assert found(layer(circuit, 2)) == {}
+
+
 def test_redundant_weights_are_counted_without_the_dead():
     def circuit(inputs, weights):
         sound_gates(inputs, weights)
@@ -234,6 +246,14 @@ def test_separation_lost_when_angles_wrap(labels):
     finding = found(layer(sound, 2), 100 * X, labels)["separation-lost"]
     assert finding["severity"] == "warning"
     assert finding["evidence"]["inputs"] > 0.9
+
+
+def test_separation_that_other_weights_keep_is_not_lost():
+    model = layer(sound, 2)
+    torch.nn.init.zeros_(model.weights)  # the outputs are then even in the inputs
+    report = diagnose(model, X, Y)
+    assert report.to_dict()["separation"]["linear_readout"]["features"] < 0.6
+    assert report.findings == []
 
 
 def test_separation_lost_behind_an_encoder_is_a_note():

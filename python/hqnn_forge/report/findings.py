@@ -1,5 +1,6 @@
 """What is wrong with a model, judged from the figures of its report alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ SEVERITIES = ("critical", "warning", "note")
 SMALL_VARIANCE = 1e-3  # a typical gradient then takes 2,000 shots to resolve
 TINY_VARIANCE = 1e-5
 NO_ENTANGLEMENT = 1e-10
+N_REDRAWS = 4
 MAX_NAMED = 8
 FIRST_OUTPUT = "the first output"
 
@@ -103,11 +105,13 @@ def _unused_wires(report: Record) -> Finding | None:
 def _no_entanglement(report: Record) -> Finding | None:
     circuit, measured = report["circuit"], report.get("entangling_capability")
     evidence = {"n_two_qubit_gates": circuit["n_two_qubit_gates"]}
-    if circuit["n_qubits"] < 2:
+    if circuit["n_qubits"] < 2 or (
+        measured and measured["entangling_capability"] > NO_ENTANGLEMENT
+    ):
         return None
     if not circuit["n_two_qubit_gates"]:
         problem = "No gate acts on two wires, so every state is a product state."
-    elif measured and measured["entangling_capability"] < NO_ENTANGLEMENT:
+    elif measured:
         problem = (
             f"All {measured['n_samples']:,} sampled states are product states: the two-qubit "
             "gates cancel, or act where they change nothing."
@@ -184,27 +188,29 @@ def _too_few_shots(report: Record) -> Finding | None:
     )
 
 
+def is_lost(readout: Record, stage: str) -> bool:
+    """Whether a stage keeps less than half of the inputs' real lead over chance, beyond error."""
+    lead, lead_error = readout["inputs"] - readout["chance"], readout["inputs_error"]
+    shortfall = lead / 2 - (readout[stage] - readout["chance"])
+    error = math.hypot(readout[f"{stage}_error"], lead_error / 2)
+    return bool(lead > 3 * lead_error and shortfall > 2 * error)
+
+
 def _separation_lost(report: Record) -> Finding | None:
     readout = report["separation"].get("linear_readout")
-    if not readout:
+    if not readout or not all(is_lost(readout, s) for s in ("features", "redrawn") if s in readout):
         return None
-    lead, lead_error = readout["inputs"] - readout["chance"], readout["inputs_error"]
-
-    def is_lost(stage: str) -> bool:
-        """Whether it keeps less than half of the inputs' lead over chance, beyond the error."""
-        shortfall = lead / 2 - (readout[stage] - readout["chance"])
-        return bool(shortfall > 2 * (readout[f"{stage}_error"] ** 2 + lead_error**2 / 4) ** 0.5)
 
     def score(stage: str) -> str:
         return f"{readout[stage]:.0%} ± {readout[f'{stage}_error']:.0%}"
 
-    if lead <= 3 * lead_error or not is_lost("features"):
-        return None
     problem = (
         f"At the current weights, a linear readout is right on {score('inputs')} of held-out "
         f"inputs, but on {score('features')} of the circuit's outputs; chance is "
         f"{readout['chance']:.0%}."
     )
+    if "redrawn" in readout:
+        problem += f" The best of {N_REDRAWS} random draws of the weights gets {score('redrawn')}."
     advice = (
         "scale the inputs to within about ±π/2 so that angles do not wrap, measure more wires, "
         "and check that the telling inputs are used."
@@ -213,7 +219,7 @@ def _separation_lost(report: Record) -> Finding | None:
     severity = "note" if "encoded" in readout else "warning"
     if "encoded" in readout:
         problem += f" Just before the circuit it is {score('encoded')}."
-        remedy = "widen the layers before the circuit." if is_lost("encoded") else advice
+        remedy = "widen the layers before the circuit." if is_lost(readout, "encoded") else advice
         advice = f"train the model, if you have not. If the loss stays, {remedy}"
     return _finding(severity, problem, advice, **readout)
 

@@ -13,6 +13,7 @@ from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, row_blocks
 from hqnn_forge._engine.general import check_real_outputs
 from hqnn_forge._histograms import distance_histograms, histogram
+from hqnn_forge.diagnostics._draws import draw_angles
 from hqnn_forge.diagnostics._likelihood import Likelihood
 from hqnn_forge.diagnostics._records import scalar_fields
 from hqnn_forge.diagnostics._samples import own_weights, trial_on
@@ -22,8 +23,9 @@ from hqnn_forge.diagnostics.dead import unused_inputs
 from hqnn_forge.diagnostics.fisher import descending_eigenvalues
 from hqnn_forge.diagnostics.frames import HELD_BYTES
 
-from .budget import Budget
+from .budget import SECTION_SECONDS, Budget
 from .data import Data
+from .findings import N_REDRAWS, is_lost
 from .separation import N_FOLDS, error_of_mean, linear_readout, separation_records
 from .weights import count_outputs, independent_directions, typical_gradient
 
@@ -169,10 +171,8 @@ class Sections:
         n_rows = self.budget.count("separation rows", usual, least, self.budget.run, most)
         data = self._rows(n_rows, "Separation is")
         assert data.labels is not None
-        with torch.no_grad():
-            encoded = self._whole.inputs_reaching(data.inputs)
-            blocks = row_blocks(len(encoded), self._whole.row_bytes)
-            features = torch.cat([self._whole.bind(encoded[b]).outputs() for b in blocks]).numpy()
+        encoded = self._whole.inputs_reaching(data.inputs)
+        features = self._outputs(encoded, {})
         stages = {"inputs": data.inputs.reshape(len(data), -1).astype(float), "features": features}
         section: Section = {
             stage: separation_records(
@@ -190,8 +190,25 @@ class Sections:
         if self._whole.model is not self._whole.layer and not is_direct:
             stages["encoded"] = encoded.numpy()
         if readout := linear_readout(stages, data.labels):
+            is_affordable = N_REDRAWS * n_rows * self.budget.run < SECTION_SECONDS
+            if is_lost(readout, "features") and self._whole.weights and is_affordable:
+                readout |= self._best_redrawn(encoded, data.labels)
             section["linear_readout"] = readout
         return section | {"class_sizes": data.class_sizes()}
+
+    def _best_redrawn(self, encoded: Tensor, labels: Any) -> Section:
+        """The best readout at other weights, which tells unlucky weights from a faulty circuit."""
+        draws = draw_angles(self._whole, "uniform", N_REDRAWS, self._draws())[0]
+        weights = ({name: value[[i]] for name, value in draws.items()} for i in range(N_REDRAWS))
+        readouts = (linear_readout({"redrawn": self._outputs(encoded, w)}, labels) for w in weights)
+        return max(filter(None, readouts), key=lambda readout: readout["redrawn"])
+
+    def _outputs(self, inputs: Tensor, weights: dict[str, Tensor]) -> Any:
+        blocks = row_blocks(len(inputs), self._whole.row_bytes)
+        with torch.no_grad():
+            return torch.cat(
+                [self._whole.bind(inputs[b], weights).outputs() for b in blocks]
+            ).numpy()
 
     @cached_property
     def _dead(self) -> dict[str, Tensor]:
