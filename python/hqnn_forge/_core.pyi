@@ -1,9 +1,12 @@
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar, Never, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
+
+@type_check_only
+class _BoundType(type): ...  # pybind11's metaclass
 
 def usable_instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
@@ -13,7 +16,7 @@ def set_thread_count(count: int) -> None: ...
 
 # Circuits
 
-class Program:
+class Program(metaclass=_BoundType):
     def __init__(
         self,
         state_vector: type,
@@ -47,7 +50,8 @@ def meyer_wallach(states: NDArray[np.complex128]) -> NDArray[np.float64]: ...
 
 # Separation
 
-class Summary:
+class Summary(metaclass=_BoundType):
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...  # made by `summarise`
     @property
     def counts(self) -> list[int]: ...
     def merged(self, other: Summary, /) -> Summary: ...
@@ -98,11 +102,13 @@ def pairwise_distances(
 
 # Inert parameters
 class Content(enum.IntEnum):
+    __pybind11_native_enum__: ClassVar[object]
     NONE = 0
     DIAGONAL = 1
     ANY = 2
 
 class GateKind(enum.IntEnum):
+    __pybind11_native_enum__: ClassVar[object]
     MIXING = 0
     DIAGONAL = 1
     CNOT = 2
