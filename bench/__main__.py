@@ -5,6 +5,7 @@ An area is a module of `bench.areas`. Its ``cases()`` yields the `Case`s to time
 """
 
 import argparse
+import os
 import pkgutil
 import subprocess
 import sys
@@ -25,6 +26,8 @@ parser.add_argument(
 arguments = parser.parse_args()
 if unknown := set(arguments.areas) - set(known):
     parser.error(f"no such area: {', '.join(sorted(unknown))}")
+if arguments.quick:  # threads that spin while they wait would count as CPU time
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def saved(names):
@@ -35,8 +38,10 @@ def write():
     from bench import figure
 
     records, page = saved(known), results.ROOT / "docs" / "performance.md"
+    if not records:
+        sys.exit("no saved results; first run: python -m bench")
     if missing := [name for name in known if name not in records]:
-        sys.exit(f"no saved results; first run: python -m bench {' '.join(missing)}")
+        print(f"left out, with no saved results: {' '.join(missing)}", file=sys.stderr)
     page.write_text(tables.fill(page.read_text("utf-8"), records), "utf-8")
     figure.draw(records, page.parent / "figures" / "performance.png")
 

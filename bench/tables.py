@@ -64,7 +64,7 @@ def line(row):
 
 
 def table(rows):
-    return "\n".join([HEADER, *map(line, rows)])
+    return "\n".join([HEADER, *map(line, rows)]) if rows else ""
 
 
 def all_rows(records):
