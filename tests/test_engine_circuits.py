@@ -130,7 +130,7 @@ def purity(inputs, weights):
         (basis_embedding, "default.qubit", ""),
         (trainable_state, "lightning.qubit", "fast"),
         (measured_midway, "default.qubit", "general"),
-        (noisy, "default.mixed", "the device is default.mixed"),
+        (noisy, "default.mixed", "density matrices"),
         (trainable_noise, "default.mixed", "general"),
         (purity, "default.qubit", "fast"),
     ],
@@ -348,7 +348,9 @@ def test_other_lightning_bindings_take_the_general_path(monkeypatch):
     monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", object)
     monkeypatch.setattr(gates, "compile_steps", gates.compile_steps.__wrapped__)
     monkeypatch.setattr(paths, "lightning_fault", gates.lightning_fault.__wrapped__)
-    assert "other bindings" in Circuit(layer).bind(X).path
+    with pytest.warns(RuntimeWarning, match="other bindings"):
+        assert Circuit(layer).bind(X).path.startswith("general")
+    monkeypatch.setattr(paths, "lightning_fault", gates._self_test)
     assert_close(layer(X), expected, **EXACT)
 
 
@@ -385,7 +387,7 @@ def test_one_changed_lightning_method_takes_the_general_path(monkeypatch, method
     )
     monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", changed)
     monkeypatch.setattr(gates, "compile_steps", gates.compile_steps.__wrapped__)
-    monkeypatch.setattr(paths, "lightning_fault", gates.lightning_fault.__wrapped__)
+    monkeypatch.setattr(paths, "lightning_fault", gates._self_test)
     assert "other conventions" in Circuit(layer).bind(X).path
     assert_close(layer(X), expected, **EXACT)
 

@@ -72,7 +72,9 @@ def test_an_unaligned_input_is_copied_and_an_unaligned_result_refused():
     "endless",
     [
         lambda: _core.rydberg_dephased(np.zeros((2, 8)), 0.1, [1, 0], np.ones((8, 8)), 10**15),
-        lambda: _core.Program(StateVectorC128, 1, 0, [], [], []).run(10**15, 1, [], [], None),
+        lambda: _core.Program(StateVectorC128, 1, False, 0, [], [], []).run(
+            10**15, 1, [], [], None
+        ),
     ],
     ids=["rydberg", "program"],
 )

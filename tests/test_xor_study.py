@@ -167,10 +167,7 @@ def test_a_killed_study_leaves_no_worker_and_resumes(finished, tmp_path, no_figu
 def test_a_cluster_gives_the_same_table(finished, tmp_path, cluster, no_figures):
     assert main([*command(tmp_path), "--scheduler", cluster.scheduler_address]) == 0
     assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 24
-    # Dask's own threads draw random numbers, which can move a run to the engine's slower way of
-    # training. That way rounds differently.
-    found, expected = (pd.read_csv(folder / "results.csv") for folder in (tmp_path, finished))
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
+    assert (tmp_path / "results.csv").read_bytes() == (finished / "results.csv").read_bytes()
 
 
 def test_a_cluster_without_the_package_is_an_error(tmp_path, cluster, monkeypatch):

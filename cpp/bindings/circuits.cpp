@@ -64,8 +64,8 @@ std::vector<engine::Gate> gates_of(const engine::Program& program,
   return gates;
 }
 
-engine::Program make_program(const py::object& state_vector, size_t n_qubits, size_t n_slots,
-                             const std::vector<TermFields>& terms,
+engine::Program make_program(const py::object& state_vector, size_t n_qubits, bool mixed,
+                             size_t n_slots, const std::vector<TermFields>& terms,
                              const std::vector<GateFields>& gates,
                              const std::vector<std::vector<GateFields>>& stages) {
   expect(n_qubits <= 40, "qubit count");
@@ -74,6 +74,7 @@ engine::Program make_program(const py::object& state_vector, size_t n_qubits, si
   program.paulis = {state_vector.attr("PauliX"), state_vector.attr("PauliZ"),
                     state_vector.attr("PauliY")};
   program.n_qubits = n_qubits;
+  program.mixed = mixed;
   program.n_slots = n_slots;
   for (const auto& [slot, coefficient, x, z] : terms) {
     expect(slot < n_slots, "term");
@@ -142,8 +143,8 @@ void run(const engine::Program& program, size_t n_rows, size_t period,
 const Area area([](py::module_& m) {
   using namespace py::literals;
   py::class_<engine::Program>(m, "Program")
-      .def(py::init(&make_program), "state_vector"_a, "n_qubits"_a, "n_slots"_a, "terms"_a,
-           "gates"_a, "stages"_a)
+      .def(py::init(&make_program), "state_vector"_a, "n_qubits"_a, "mixed"_a, "n_slots"_a,
+           "terms"_a, "gates"_a, "stages"_a)
       .def("run", &run, "n_rows"_a, "period"_a, "tables"_a, "columns"_a, "initial"_a, py::kw_only(),
            "words"_a = Pairs(), "states"_a.noconvert() = py::none(),
            "values"_a.noconvert() = py::none(), "seeds"_a = py::none(), "bras"_a = py::none(),

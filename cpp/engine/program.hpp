@@ -39,6 +39,9 @@ struct Program {
   py::object state_vector;           ///< Lightning's class
   std::array<py::object, 3> paulis;  ///< its methods for X, Z and Y
   std::size_t n_qubits;
+  /// Whether the register holds a density matrix: the first half of its wires numbers the matrix's
+  /// rows, and the second its columns. Gates may then be channels, which cannot be undone.
+  bool mixed;
   std::size_t n_slots;
   std::vector<Term> terms;
   std::vector<Gate> gates;

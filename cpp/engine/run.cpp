@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <map>
+#include <optional>
 #include <ranges>
 
 #include "src/dispatch.hpp"
@@ -83,7 +85,11 @@ class Runner {
       if (job.initial_bras || std::ranges::any_of(program.stages[stage], wanted)) {
         n_stages_ = stage + 1;
       }
+      if (program.mixed && std::ranges::any_of(program.stages[stage], wanted)) {
+        kept_.emplace(stage, length_ << row_qubits_);
+      }
     }
+    if (program.mixed) identity_.emplace(program, row_qubits_, scratch_).load_identity_matrix();
   }
 
   void run() {
@@ -95,11 +101,11 @@ class Runner {
       forward();
       if (job_.states) state_.store(job_.states[first_], job_.states.stride, count_);
       for (size_t w = 0; job_.values && w < job_.words.size(); ++w) {
-        state_.overlap(job_.words[w], 0, state_, overlaps_.data());
+        dual().overlap(job_.words[w], 0, state_.read(), overlaps_.data());
         for (size_t row = 0; row < count_; ++row) job_.values[first_ + row][w] = overlaps_[row];
       }
       for (size_t seed = 0; seed < job_.n_seeds; seed += bras_.size()) {
-        if (seed != 0) forward();
+        if (seed != 0 && !program_.mixed) forward();
         backward(seed, std::min(bras_.size(), job_.n_seeds - seed));
       }
       for (size_t target = 0; job_.tangents && target < job_.n_targets; target += bras_.size()) {
@@ -163,8 +169,21 @@ class Runner {
 
   void forward() {
     load_initial();
-    for (const Gate& gate : program_.gates) apply(gate, state_, false);
+    if (kept_.empty()) {
+      for (const Gate& gate : program_.gates) apply(gate, state_, false);
+      return;
+    }
+    for (size_t stage = program_.stages.size(); stage-- > 0;) {
+      for (const Gate& gate : program_.stages[stage] | std::views::reverse)
+        apply(gate, state_, false);
+      if (const auto kept = kept_.find(stage); kept != kept_.end()) {
+        std::copy_n(state_.read(), 2 * length_ << row_qubits_, kept->second.data);
+      }
+    }
   }
+
+  /// What the state is paired with in an expectation: <s|P|s>, or Tr(P rho) = <1|P|rho>.
+  Stack& dual() { return identity_ ? *identity_ : state_; }
 
   /// Forward-mode derivatives: a gate adds i * generator * state to the tangent of its angle.
   void carry_tangents(size_t first_target, size_t n_tangents) {
@@ -197,17 +216,19 @@ class Runner {
     for (size_t w = 0; w < job_.words.size(); ++w) {
       const size_t column = seed * job_.words.size() + w;
       if (job_.seeds.stride == 0 && job_.seeds.data[column] == 0) continue;
-      spread(1, [&](size_t row) { return 2 * job_.seeds[row][column]; });  // d<P> = 2 Re <P s|ds>
-      bra.add(job_.words[w], state_, weights_.data(), false);
+      const double factor = program_.mixed ? 1 : 2;  // a pure state stands on both sides
+      spread(1, [&](size_t row) { return factor * job_.seeds[row][column]; });
+      bra.add(job_.words[w], dual(), weights_.data(), false);
     }
   }
 
-  void add_derivatives(const Gate& gate, Stack& bra, size_t seed) {
+  void add_derivatives(const Gate& gate, size_t stage, Stack& bra, size_t seed) {
     for (const size_t index : gate.terms) {
       const Term& term = program_.terms[index];
       const std::ptrdiff_t target = job_.targets[term.slot];
       if (target < 0) continue;
-      bra.overlap(term.word, 1, state_, overlaps_.data());
+      bra.overlap(term.word, 1, program_.mixed ? kept_.at(stage).data : state_.read(),
+                  overlaps_.data());
       const Rows<double> column{job_.jacobian[first_] + seed * job_.n_targets + target,
                                 job_.jacobian.stride};
       const double factor = term.coefficient;
@@ -222,10 +243,10 @@ class Runner {
       const auto& gates = program_.stages[stage];
       const bool more = stage + 1 < n_stages_;
       for (size_t b = 0; b < n_bras; ++b) {
-        for (const Gate& gate : gates) add_derivatives(gate, bras_[b], first_seed + b);
+        for (const Gate& gate : gates) add_derivatives(gate, stage, bras_[b], first_seed + b);
         if (more || job_.initial_bras) undo(gates, bras_[b]);
       }
-      if (more) undo(gates, state_);
+      if (more && !program_.mixed) undo(gates, state_);
     }
     for (size_t b = 0; job_.initial_bras && b < n_bras; ++b) {
       Complex* start = job_.initial_bras[first_] + (first_seed + b) * length_;
@@ -244,6 +265,8 @@ class Runner {
   Buffer scratch_;
   Stack state_;
   std::deque<Stack> bras_;  // or tangents
+  std::optional<Stack> identity_;
+  std::map<size_t, Buffer> kept_;  // a density matrix after each stage that is differentiated
 
   // The rows in the stack.
   size_t first_ = 0, count_ = 0;

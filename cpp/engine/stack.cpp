@@ -61,6 +61,15 @@ void Stack::load_ground_state() {
   std::fill_n(reinterpret_cast<Complex*>(buffer_.data), std::size_t{1} << row_qubits_, 1.0);
 }
 
+void Stack::load_identity_matrix() {
+  clear();
+  const std::size_t side = std::size_t{1} << program_.n_qubits / 2;
+  for (std::size_t i = 0; i < side; ++i) {
+    Complex* diagonal = reinterpret_cast<Complex*>(buffer_.data) + (i * (side + 1) << row_qubits_);
+    std::fill_n(diagonal, std::size_t{1} << row_qubits_, 1.0);
+  }
+}
+
 void Stack::load(const Complex* states, std::size_t stride, std::size_t n_rows) {
   clear();
   auto* stacked = reinterpret_cast<Complex*>(buffer_.data);
@@ -113,10 +122,10 @@ void Stack::add(Word word, Stack& source, const double* weights, bool imaginary)
 
 // (word ket)[i] = (-i)^(number of Ys) (-1)^popcount(i & z) ket[i ^ x]. An odd power of i exchanges
 // the real and imaginary parts, which is one more bit in both masks.
-void Stack::overlap(Word word, int quarter_turns, Stack& ket, double* values) {
+void Stack::overlap(Word word, int quarter_turns, const double* ket, double* values) {
   const auto phase = static_cast<unsigned>(quarter_turns - std::popcount(word.x & word.z)) % 4;
   const std::size_t shift = row_qubits_ + 1, n_rows = std::size_t{1} << row_qubits_;
-  kernel().overlap(read(), ket.read(), size_, 2 * n_rows, word.x << shift | phase % 2,
+  kernel().overlap(read(), ket, size_, 2 * n_rows, word.x << shift | phase % 2,
                    word.z << shift | phase % 2, values);
   if (phase == 1 || phase == 2) std::transform(values, values + n_rows, values, std::negate{});
 }

@@ -33,6 +33,7 @@ class Stack {
 
   void clear();
   void load_ground_state();
+  void load_identity_matrix();
   /// Rows start `stride` amplitudes apart; a stride of 0 repeats one state.
   void load(const Complex* states, std::size_t stride, std::size_t n_rows);
   void store(Complex* states, std::size_t stride, std::size_t n_rows);
@@ -46,10 +47,10 @@ class Stack {
   /// w).
   void add(Word word, Stack& source, const double* weights, bool imaginary);
   /// Re <this| i^quarter_turns word |ket> for each row.
-  void overlap(Word word, int quarter_turns, Stack& ket, double* values);
+  void overlap(Word word, int quarter_turns, const double* ket, double* values);
+  const double* read();
 
  private:
-  const double* read();
   double* edit();
   void sync_register();
   void word_into_scratch(Word word);

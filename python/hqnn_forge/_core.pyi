@@ -21,6 +21,7 @@ class Program(metaclass=_BoundType):
         self,
         state_vector: type,
         n_qubits: int,
+        mixed: bool,
         n_slots: int,
         terms: Sequence[tuple[int, float, int, int]],
         gates: Sequence[tuple[Any, ...]],

@@ -170,7 +170,10 @@ def program(s):
     terms = [(s.below(n_slots), s.number(), *word()) for _ in range(n_terms)]
     gates = [gate() for _ in range(s.pick(range(4)))]
     stages = [[gate] for gate in reversed(gates)]
-    compiled = _core.Program(StateVectorC128, n_qubits, s.count(n_slots), terms, gates, stages)
+    mixed = s.pick([False, True])
+    compiled = _core.Program(
+        StateVectorC128, n_qubits, mixed, s.count(n_slots), terms, gates, stages
+    )
 
     n_words, n_seeds, n_targets = (s.pick(range(4)) for _ in range(3))
     targets = [s.count(s.pick(range(-1, n_targets))) for _ in range(s.size(n_slots))]

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .._checks import check_fits_in_memory
 from .isolation import recording_gradients
 from .program import Reduce
 
@@ -19,6 +20,14 @@ BLOCK_BYTES = 2**25
 
 class NotApplicableError(ValueError, RuntimeError):
     """The measure is not defined for this model."""
+
+
+def check_states_fit(n_wires: int, mixed: bool, n_kept: int = 0) -> None:
+    check_fits_in_memory(
+        f"simulating {n_wires} qubits" + " with noise" * mixed,
+        (4 + n_kept) * 16 * (4 if mixed else 2) ** n_wires,
+        "use fewer wires",
+    )
 
 
 def row_blocks(n_rows: int, row_bytes: int, budget: int = BLOCK_BYTES) -> list[slice]:

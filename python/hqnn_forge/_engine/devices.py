@@ -77,6 +77,11 @@ def slow_reason(qnode: qml.QNode) -> str | None:
     return None
 
 
+def is_plain_mixed(device: Device) -> bool:
+    """Whether the device is `default.mixed`, with no noise of its own."""
+    return type(device) is DefaultMixed and not device.readout_err
+
+
 def check_local(device: Device) -> None:
     if not device.name.startswith(_LOCAL_PREFIXES):
         raise ValueError(

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
-from collections.abc import Hashable, Mapping
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-from pennylane.operation import Operator
+from pennylane.operation import Channel, Operator
 from pennylane.ops import MidMeasure, PauliMeasure
 from pennylane.ops.op_math import Adjoint
 from pennylane.tape import QuantumScript
@@ -33,6 +34,7 @@ class Step(NamedTuple):
     wires: tuple[int, ...]
     inverse: bool = False
     matrix: bytes | None = None
+    is_channel: bool = False
 
 
 def _unwrap(op: Operator) -> tuple[Operator, bool]:
@@ -50,13 +52,19 @@ def _runs_whole(op: Operator) -> bool:
     return bool((small or given) and op.has_matrix and not any(map(varies, op.data)))
 
 
-def lightning_operations(tape: QuantumScript) -> list[Operator]:
+def lightning_operations(tape: QuantumScript, mixed: bool = False) -> list[Operator]:
     """The tape's operations as those that Lightning runs, after any leading state preparation."""
+
+    def keep(op: Operator) -> bool:
+        if mixed and isinstance(op, Channel):
+            return len(op.wires) <= MAX_MATRIX_WIRES and not any(map(varies, op.data))
+        return _runs_whole(op)
+
     operations = list(tape.operations)
     if any(isinstance(op, MidMeasure | PauliMeasure) for op in operations):
         raise UnsupportedError("the circuit measures midway")
     loaded = operations[:1] if operations and _is_loaded(operations[0]) else []
-    return loaded + decompose(operations[len(loaded) :], _runs_whole)
+    return loaded + decompose(operations[len(loaded) :], keep)
 
 
 def _is_loaded(op: Operator) -> bool:
@@ -72,8 +80,9 @@ class Lowered:
     constants: list[float]
 
 
-def lower(trace: Trace, index: Mapping[Hashable, int]) -> Lowered:
-    steps, columns = [], []
+def lower(trace: Trace, index: Mapping[Hashable, int], mixed: bool) -> Lowered:
+    steps: list[Step] = []
+    columns: list[Column] = []
     constants: list[float] = []
     for op, parameters in zip(trace.operations, trace.parameters, strict=True):
         wires = tuple([index[wire] for wire in op.wires.labels])
@@ -87,10 +96,61 @@ def lower(trace: Trace, index: Mapping[Hashable, int]) -> Lowered:
                     constants.append(float(parameter))
                     parameter = Column(len(trace.tables), len(constants) - 1)
                 columns.append(parameter)
+        elif isinstance(op, Channel):
+            steps.append(Step(op.name, wires, matrix=_superoperator(op), is_channel=True))
         elif not _is_loaded(op):
             matrix = to_numpy(op.matrix()).astype(np.complex128)
             steps.append(Step(op.name, wires, matrix=matrix.tobytes()))
-    return Lowered(compile_steps(tuple(steps), len(index)), columns, constants)
+    if not mixed:
+        return Lowered(compile_steps(tuple(steps), len(index)), columns, constants)
+    program = compile_steps(_on_both_sides(tuple(steps), len(index)), 2 * len(index), True)
+    return Lowered(program, [column for column in columns for _ in range(2)], constants)
+
+
+def _superoperator(channel: Channel) -> bytes:
+    """Σ K ⊗ conj(K), which acts on a density matrix's row and column at once."""
+    kraus = np.array([to_numpy(k) for k in channel.kraus_matrices()], np.complex128)
+    return bytes(np.einsum("kab,kcd->acbd", kraus, kraus.conj()).tobytes())
+
+
+@functools.lru_cache(maxsize=128)
+def _on_both_sides(steps: tuple[Step, ...], n_qubits: int) -> tuple[Step, ...]:
+    """ρ → U ρ U† as U on the wires of its rows and conj(U) on those of its columns."""
+    doubled = []
+    for step in steps:
+        columns = tuple(wire + n_qubits for wire in step.wires)
+        if step.is_channel:
+            doubled.append(step._replace(wires=step.wires + columns))
+            continue
+        for part in _one_angle_steps(step):
+            doubled += [part, _conjugate(part)._replace(wires=columns)]
+    return tuple(doubled)
+
+
+def _conjugate(step: Step) -> Step:
+    if step.matrix is not None:
+        return step._replace(matrix=np.frombuffer(step.matrix, np.complex128).conj().tobytes())
+    kind = getattr(qml, step.name)
+    with qml.QueuingManager.stop_recording():
+        matrix = qml.matrix(kind(*[0.7] * kind.num_params, wires=range(len(step.wires))))
+    if np.allclose(matrix.imag, 0):
+        return step
+    if np.allclose(matrix, matrix.T):
+        return step._replace(inverse=not step.inverse)
+    return Step(step.name, step.wires, matrix=matrix.conj().tobytes())  # Y or CY, its own inverse
+
+
+def _one_angle_steps(step: Step) -> list[Step]:
+    is_rot = step.name == "Rot" and step.matrix is None
+    return [Step(name, step.wires) for name in ("RZ", "RY", "RZ")] if is_rot else [step]
+
+
+def as_operation(gate: Gate, angles: Sequence[Any]) -> Operator:
+    """A program's gate in PennyLane again."""
+    if gate.matrix is not None:
+        return qml.QubitUnitary(gate.matrix.reshape(2 ** len(gate.wires), -1).copy(), gate.wires)
+    op = getattr(qml, gate.method)(*(angles[slot] for slot in gate.slots), wires=gate.wires)
+    return qml.adjoint(op, lazy=False) if gate.inverse else op
 
 
 def word_masks(word: Mapping[Any, str], index: Any, n_qubits: int) -> tuple[int, int]:
@@ -111,14 +171,14 @@ def _generator(name: str, n_wires: int) -> list[tuple[Any, float]]:
 
 
 @functools.lru_cache(maxsize=128)
-def compile_steps(steps: tuple[Step, ...], n_qubits: int) -> Program:
+def compile_steps(steps: tuple[Step, ...], n_qubits: int, mixed: bool = False) -> Program:
     terms: list[Term] = []
     n_slots = 0
 
     def single(step: Step) -> Gate:
         nonlocal n_slots
         if step.matrix is not None:
-            return Gate("applyMatrix", step.wires, matrix=_unitary(step))
+            return Gate("applyMatrix", step.wires, matrix=_entries(step))
         if step.name in _FIXED.split():
             return Gate(step.name, step.wires, step.inverse)
         start, sign = len(terms), -1 if step.inverse else 1
@@ -131,21 +191,22 @@ def compile_steps(steps: tuple[Step, ...], n_qubits: int) -> Program:
 
     gates, one_angle_gates = [], []
     for step in steps:
-        if step.name == "Rot" and step.matrix is None:
-            parts = [single(Step(name, step.wires)) for name in ("RZ", "RY", "RZ")]
+        parts = [single(part) for part in _one_angle_steps(step)]
+        if len(parts) > 1:
             slots, own_terms = [g.slots[0] for g in parts], [g.terms[0] for g in parts]
             gates.append(Gate("Rot", step.wires, False, None, slots, own_terms))
         else:
-            parts = [single(step)]
             gates += parts
         one_angle_gates += parts
     stages = _stages(one_angle_gates, terms, n_qubits)
-    return Program(n_qubits, n_slots, terms, gates, stages)
+    return Program(n_qubits, mixed, n_slots, terms, gates, stages)
 
 
-def _unitary(step: Step) -> Any:
+def _entries(step: Step) -> Any:
     assert step.matrix is not None
     entries, size = np.frombuffer(step.matrix, np.complex128), 2 ** len(step.wires)
+    if step.is_channel:
+        return entries
     matrix = entries.reshape(-1, size)
     # The derivatives undo each gate by its conjugate transpose.
     if len(matrix) != size or not np.allclose(matrix @ matrix.conj().T, np.eye(size), atol=1e-6):
@@ -182,6 +243,12 @@ def _stages(gates: list[Gate], terms: list[Term], n_qubits: int) -> list[list[Ga
 @functools.cache
 def lightning_fault() -> str | None:
     """Why Lightning's private bindings cannot be used, if they fail on a known circuit."""
+    if fault := _self_test():
+        warnings.warn(f"{fault}, so circuits run far slower", RuntimeWarning, stacklevel=2)
+    return fault
+
+
+def _self_test() -> str | None:
     steps = (Step("RY", (0,)), Step("CNOT", (0, 1)), Step("RZ", (1,), inverse=True))
     angles = np.array([[0.3, 0.5], [1.1, 0.5]])
     states = np.zeros((2, 4), complex)
@@ -215,5 +282,5 @@ def _every_gate_agrees() -> bool:
         turned = (matrix.conj().T if inverse else matrix) @ moved.reshape(len(matrix), -1)
         expected = np.moveaxis(turned.reshape(moved.shape), axes, wires)
     found, columns = np.zeros_like(state), [(0, slot) for slot in range(6)]
-    Job(Program(4, 6, [], gates, []), 1, 1, [angles[None]], columns, state).run(states=found)
+    Job(Program(4, False, 6, [], gates, []), 1, 1, [angles[None]], columns, state).run(states=found)
     return np.allclose(found, expected.ravel())

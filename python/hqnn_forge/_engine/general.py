@@ -12,8 +12,7 @@ from pennylane.ops.qubit.attributes import supports_broadcasting
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from .._checks import check_fits_in_memory
-from .batch import Batch, NotApplicableError, Request
+from .batch import Batch, NotApplicableError, Request, check_states_fit
 from .decomposition import UnsupportedError, decompose
 from .devices import (
     exact_device,
@@ -23,39 +22,41 @@ from .devices import (
     is_transformed_device,
     takes_batches,
 )
-from .measuring import check_real_outputs as check_real_outputs
-from .measuring import for_backpropagation, side_by_side
+from .measuring import check_real_outputs, for_backpropagation, side_by_side
 from .tapes import record, used_wires
 from .tracing import bound_operations, is_wrapped, trace, with_parameters
-
-
-def _check_states_fit(n_wires: int, mixed: bool, n_kept: int = 0) -> None:
-    check_fits_in_memory(
-        f"simulating {n_wires} qubits" + " with noise" * mixed,
-        (4 + n_kept) * 16 * (4 if mixed else 2) ** n_wires,
-        "use fewer wires",
-    )
 
 
 def _is_differentiated(op: Operator) -> bool:
     return torch.is_grad_enabled() and any(getattr(p, "requires_grad", False) for p in op.data)
 
 
-def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
-    """A row's operations after the QNode's transforms, as gates that take a batch of angles."""
-    if not takes_batches(qnode.device):
-        raise UnsupportedError("the device takes no batch")
+def takes_a_batch(op: Operator) -> bool:
+    """Whether PennyLane's simulators broadcast the gate, and keep its gradient in torch."""
+    # IsingXY's matrix leaves for NumPy, and default.mixed detaches a batch of phase shifts.
+    faulty = isinstance(op, qml.IsingXY | qml.PhaseShift | qml.U1 | qml.U2 | qml.U3)
+    return not faulty and (op in supports_broadcasting or isinstance(op, qml.GlobalPhase))
+
+
+def transformed(qnode: qml.QNode, tape: QuantumScript) -> QuantumScript:
+    """A row's tape after the QNode's transforms, if these change only its operations."""
     tapes, combine = exact_transforms(qnode)([tape])
     result = object()
     untouched = len(tapes) == 1 and tapes[0].measurements == tape.measurements
     if not (untouched and combine([result])[0] is result):
         raise UnsupportedError("a transform of the QNode changes what is measured")
+    return tapes[0]
+
+
+def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
+    """A row's operations after the QNode's transforms, as gates that take a batch of angles."""
+    if not takes_batches(qnode.device):
+        raise UnsupportedError("the device takes no batch")
 
     def broadcasts(op: Operator) -> bool:
         if isinstance(op, MidMeasure):
             raise UnsupportedError("the circuit measures midway")
-        batched = op in supports_broadcasting or isinstance(op, qml.GlobalPhase)
-        if batched or not any(isinstance(p, Tensor) for p in op.data):
+        if takes_a_batch(op) or not any(isinstance(p, Tensor) for p in op.data):
             return True
         if isinstance(op, Channel):
             return not any(is_wrapped(p) for p in op.data if isinstance(p, Tensor))
@@ -63,7 +64,7 @@ def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator
             raise UnsupportedError(f"{op.name} takes no batch")
         return False
 
-    return decompose(tapes[0].operations, broadcasts)
+    return decompose(transformed(qnode, tape).operations, broadcasts)
 
 
 class PennyLaneBatch(Batch):
@@ -101,7 +102,7 @@ class PennyLaneBatch(Batch):
         device, method = exact_device(self.request.qnode, self.wires, noisy, midway, pure)
         # Backpropagation keeps the state before each gate that it differentiates.
         n_kept = sum(map(_is_differentiated, tape.operations)) if method == "backprop" else 0
-        _check_states_fit(len(self.wires), noisy or isinstance(device, DefaultMixed), n_kept)
+        check_states_fit(len(self.wires), noisy or isinstance(device, DefaultMixed), n_kept)
         (results,) = combine(
             qml.execute(
                 tapes,
@@ -173,7 +174,7 @@ class DeviceBatch(Batch):
     def outputs(self) -> Tensor:
         qnode = self.request.qnode
         if is_stock_simulator(qnode.device):
-            _check_states_fit(len(self.wires), isinstance(qnode.device, DefaultMixed))
+            check_states_fit(len(self.wires), isinstance(qnode.device, DefaultMixed))
         results = qml.execute(
             self._tapes,
             qnode.device,

@@ -2,11 +2,14 @@
 
 import random
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 import torch
+
+T = TypeVar("T")
 
 exclusively = threading.RLock()
 """Held while circuits are built: PennyLane has one recording state for all threads, and a
@@ -38,10 +41,20 @@ def undisturbed(model: torch.nn.Module) -> Iterator[None]:
                 module.training = mode
 
 
-def random_state_mark() -> object:
-    """A value that changes whenever Python's or NumPy's global generator is drawn from."""
+def unless_random(call: Callable[[], T]) -> T | None:
+    """The result of `call`, or None if it draws from a global generator."""
+    for _ in range(5):  # another thread's draws come and go
+        before = _random_state_mark()
+        result = call()
+        if _random_state_mark() == before:
+            return result
+    return None
+
+
+def _random_state_mark() -> object:
     _, key, *position = np.random.get_state()  # noqa: NPY002
-    return random.getstate(), np.asarray(key).tobytes(), position
+    torch_state = torch.get_rng_state().numpy().tobytes()
+    return random.getstate(), np.asarray(key).tobytes(), position, torch_state
 
 
 @contextmanager

@@ -9,18 +9,20 @@ import numpy as np
 import pennylane as qml
 import torch
 from numpy.typing import NDArray
-from pennylane.measurements import ExpectationMP, MeasurementProcess
+from pennylane.measurements import ExpectationMP, MeasurementProcess, StateMP
+from pennylane.operation import Operator
+from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from .._checks import check_fits_in_memory
-from .batch import Batch, Request, each_cotangent, row_blocks, take_rows
-from .decomposition import UnsupportedError
-from .gates import lightning_operations, lower, word_masks
+from .batch import Batch, Request, check_states_fit, each_cotangent, row_blocks, take_rows
+from .decomposition import UnsupportedError, decompose
+from .gates import as_operation, lightning_operations, lower, word_masks
+from .general import takes_a_batch
 from .isolation import exclusively, recording_gradients
 from .measuring import measure_states
 from .program import Job, Reduce
 from .tapes import used_wires
-from .tracing import bound_operations, is_wrapped, trace
+from .tracing import is_wrapped, trace
 
 MIN_SHARED_AMPLITUDES = 256  # below this, a stack for each run of equal weights costs more calls
 
@@ -33,7 +35,7 @@ class PauliReadout(NamedTuple):
 
 
 def pauli_readout(
-    measurements: Sequence[MeasurementProcess], index: Mapping[Hashable, int]
+    measurements: Sequence[MeasurementProcess], index: Mapping[Hashable, int], n_qubits: int
 ) -> PauliReadout | None:
     sentences = [
         m.obs.pauli_rep if type(m) is ExpectationMP and m.obs is not None else None
@@ -47,7 +49,7 @@ def pauli_readout(
     for output, sentence in enumerate(sentences):
         for word, coefficient in sentence.items():  # type: ignore[union-attr]
             coefficients[output, position[word]] = complex(coefficient).real
-    return PauliReadout([word_masks(word, index, len(index)) for word in words], coefficients)
+    return PauliReadout([word_masks(word, index, n_qubits) for word in words], coefficients)
 
 
 def _array(tensor: Tensor) -> NDArray[Any]:
@@ -58,23 +60,26 @@ class LightningBatch(Batch):
     """Raises `UnsupportedError` or `UntraceableError` where the fast path does not apply."""
 
     path = "fast: Lightning, driven directly"
+    mixed = False
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.trace = trace(request, lightning_operations)
+        self.trace = trace(request, self._operations)
         self.returned = self.trace.returned
         self.wires = used_wires(self.trace.tape) if request.wires is None else request.wires
         self.index = {wire: position for position, wire in enumerate(self.wires)}
-        self.length = 2 ** len(self.wires)
-        check_fits_in_memory(
-            f"simulating {len(self.wires)} qubits", 5 * 16 * self.length, "use fewer wires"
-        )
+        n_qubits = len(self.wires) * (2 if self.mixed else 1)
+        self.length = 2**n_qubits
+        check_states_fit(len(self.wires), self.mixed, 1)
         try:
-            self.lowered = lower(self.trace, self.index)
-            self.readout = pauli_readout(self.trace.tape.measurements, self.index)
+            self.lowered = lower(self.trace, self.index, self.mixed)
+            self.readout = pauli_readout(self.trace.tape.measurements, self.index, n_qubits)
             self.initial = self._initial_states()
         except KeyError as error:
             raise UnsupportedError(f"the device has no wire {error}") from None
+
+    def _operations(self, tape: QuantumScript) -> list[Operator]:
+        return lightning_operations(tape)
 
     def _initial_states(self) -> Tensor | None:
         operations = self.trace.operations
@@ -88,10 +93,10 @@ class LightningBatch(Batch):
         positions = [self.index[wire] for wire in operations[0].wires]
         if positions == list(range(len(self.wires))):
             return given
-        basis = torch.zeros(1, dtype=torch.long)
+        basis, length = torch.zeros(1, dtype=torch.long), 2 ** len(self.wires)
         for position in positions:
-            basis = (basis[:, None] + torch.tensor([0, self.length >> (position + 1)])).flatten()
-        return given.new_zeros(len(given), self.length).index_copy(1, basis, given)
+            basis = (basis[:, None] + torch.tensor([0, length >> (position + 1)])).flatten()
+        return given.new_zeros(len(given), length).index_copy(1, basis, given)
 
     @cached_property
     def job(self) -> Job:
@@ -127,7 +132,7 @@ class LightningBatch(Batch):
         if self.readout is not None:
             return self._differentiable(False)
         if torch.is_grad_enabled() and self._needs_gradient():
-            return self.measure(self.states())
+            return self.measure(self._differentiable(True))
         blocks = row_blocks(self.request.n_rows, 16 * self.length)
         return torch.cat([self.measure(self.final_states(block)) for block in blocks])
 
@@ -236,12 +241,16 @@ class LightningBatch(Batch):
 
     def replay(self, as_states: bool, initial: Tensor | None, tables: Sequence[Tensor]) -> Tensor:
         """The same result by backpropagation in PennyLane, which has derivatives of any order."""
-        operations = bound_operations(self.trace, tables)
-        if initial is not None:
-            start = initial[0] if len(initial) == 1 else initial
-            operations[0] = qml.StatePrep(start, wires=self.wires)
-        tape = qml.tape.QuantumScript(operations, [qml.state()])
-        device = qml.device("default.qubit", wires=self.wires, seed=None)
+        program = self.lowered.program
+        tables = [*tables, torch.tensor([self.lowered.constants], dtype=torch.float64)]
+        angles = [tables[table][:, column].squeeze(0) for table, column in self.lowered.columns]
+        with qml.QueuingManager.stop_recording():
+            operations = [as_operation(gate, angles) for gate in program.gates]
+            if initial is not None:
+                operations.insert(0, qml.StatePrep(initial.squeeze(0), range(program.n_qubits)))
+        operations = decompose(operations, lambda op: not op.batch_size or takes_a_batch(op))
+        tape = QuantumScript(operations, [StateMP()])
+        device = qml.device("default.qubit", wires=program.n_qubits, seed=None)
         (states,) = qml.execute([tape], device, diff_method="backprop")
         states = states.reshape(-1, self.length).expand(self.request.n_rows, -1)
         return states if as_states else self.measure(states)

@@ -5,7 +5,8 @@ from functools import partial
 
 from .batch import Batch, Pieces, Request, row_blocks
 from .decomposition import UnsupportedError
-from .devices import slow_reason
+from .density import DensityBatch
+from .devices import is_plain_mixed, slow_reason
 from .gates import lightning_fault
 from .general import PennyLaneBatch
 from .isolation import recording_gradients
@@ -18,13 +19,14 @@ BACKPROP_BYTES = 2**29
 
 def bind(request: Request) -> Batch:
     """The fastest batch that gives the request's exact results."""
-    reason = slow_reason(request.qnode) or lightning_fault()
+    mixed = is_plain_mixed(request.qnode.device)
+    reason = lightning_fault() or (None if mixed else slow_reason(request.qnode))
     if any(map(is_wrapped, request.arguments.values())):
         reason = "a torch.func transform is active"
     with recording_gradients() if request.wrt else nullcontext():
         if reason is None:
             try:
-                return LightningBatch(request.with_row_leaves())
+                return (DensityBatch if mixed else LightningBatch)(request.with_row_leaves())
             except UnsupportedError as error:
                 reason = str(error)
             except UntraceableError as error:

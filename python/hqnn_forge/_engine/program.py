@@ -47,6 +47,7 @@ class Term(NamedTuple):
 @dataclass(frozen=True)
 class Program:
     n_qubits: int
+    mixed: bool
     n_slots: int
     terms: list[Term]
     gates: list[Gate]
@@ -57,7 +58,13 @@ class Program:
         from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
         return _core.Program(
-            StateVectorC128, self.n_qubits, self.n_slots, self.terms, self.gates, self.stages
+            StateVectorC128,
+            self.n_qubits,
+            self.mixed,
+            self.n_slots,
+            self.terms,
+            self.gates,
+            self.stages,
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from .batch import row_blocks
 from .circuit import Circuit
 from .devices import is_stock_simulator
 from .interception import has_own_forward, model_input, replaced_forward
-from .isolation import keeping_random_state, random_state_mark, recording_gradients
+from .isolation import exclusively, keeping_random_state, recording_gradients, unless_random
 from .layer import as_rows
 from .lightning import LightningBatch
 from .paths import bind
@@ -84,7 +84,7 @@ def replay_of(circuit: Circuit, X: Any, parameters: Sequence[Tensor]) -> Replay 
     if circuit.qnode.shots or not is_stock_simulator(circuit.qnode.device):
         return None
     wrt = [names[id(parameter)] for parameter in parameters]
-    with recording_gradients(), keeping_random_state():
+    with exclusively, recording_gradients(), keeping_random_state():
         inputs = _fixed_inputs(circuit, X)
         batch = None if inputs is None else circuit.bind(inputs)
         if not isinstance(batch, LightningBatch) or batch.readout is None:
@@ -107,16 +107,19 @@ def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
         calls.append((as_rows(inputs), inputs.new_zeros(*inputs.shape[:-1], 1)))
         return calls[-1][1]
 
-    marks = random_state_mark(), torch.get_rng_state().tolist()
-    try:
+    def forward() -> Tensor:
+        calls.clear()
         with replaced_forward(layer, run):
-            result = model(model_input(model, layer, X))
+            result: Tensor = model(model_input(model, layer, X))
+        return result
+
+    try:
+        result = unless_random(forward)
         ((inputs, outputs),) = calls
     except Exception:  # the model reads the outputs, or has a fault that training will show
         return None
-    is_random = marks != (random_state_mark(), torch.get_rng_state().tolist())
     is_bare = result is outputs and outputs._version == 0 and len(inputs) == len(X)
-    return inputs if is_bare and not (is_random or inputs.requires_grad) else None
+    return inputs if is_bare and not inputs.requires_grad else None
 
 
 def _only_selects(circuit: Circuit, batch: LightningBatch, wrt: Sequence[str]) -> bool:

@@ -17,8 +17,8 @@ from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from .batch import NotApplicableError, Request
-from .decomposition import UnsupportedError, decompose
-from .isolation import exclusively, random_state_mark
+from .decomposition import UnsupportedError
+from .isolation import exclusively, unless_random
 from .tapes import record
 
 Rewrite = Callable[[QuantumScript], list[Operator]]
@@ -84,10 +84,10 @@ def trace(request: Request, rewrite: Rewrite) -> Trace:
         tape, returned = record(request.qnode, shared | dict(zip(own, row, strict=True)))
         operations = _rewritten(tape, rewrite)
         seen.append((tape, returned, operations))
-        return (*(p for op in operations for p in op.data if isinstance(p, Tensor)), _NOTHING)
+        distinct = {id(p): p for op in operations for p in op.data if isinstance(p, Tensor)}
+        return (*distinct.values(), _NOTHING)
 
     if own:
-        mark = random_state_mark() if request.qnode not in _checked else None
         try:
             with _traceable_state_preparation():
                 values = torch.vmap(tensor_parameters)(*own.values())[:-1]
@@ -95,8 +95,6 @@ def trace(request: Request, rewrite: Rewrite) -> Trace:
             raise
         except Exception as error:  # a real fault surfaces again when the rows run one by one
             raise UntraceableError("the circuit function needs the values of one row") from error
-        if mark is not None and mark != random_state_mark():
-            raise UntraceableError("the circuit function draws random numbers")
     else:
         values = tuple(value[None] for value in tensor_parameters()[:-1])
     tape, returned, operations = seen[0]
@@ -141,11 +139,10 @@ def _tabulate(
         columns.append(value.to("cpu", torch.float64))
         return Column(len(arguments) + list(computed).index(len(value)), len(columns) - 1)
 
-    remaining = iter(values)
-    parameters = [
-        [locate(next(remaining)) if isinstance(p, Tensor) else p for p in op.data]
-        for op in operations
-    ]
+    data = [op.data for op in operations]
+    distinct = dict.fromkeys(id(p) for own in data for p in own if isinstance(p, Tensor))
+    places = dict(zip(distinct, map(locate, values), strict=True))
+    parameters = [[places.get(id(p), p) for p in own] for own in data]
     tables += [torch.stack(columns, dim=1) for columns in computed.values()]
     return parameters, tables
 
@@ -160,12 +157,10 @@ def bound_operations(trace: Trace, tables: Sequence[Tensor]) -> list[Operator]:
             return parameter
         return parameter[0] if len(parameter) == 1 else parameter
 
-    operations = [
+    return [
         with_parameters(op, [value(p) for p in own]) if own else op
         for op, own in zip(trace.operations, trace.parameters, strict=True)
     ]
-    # IsingXY's broadcast matrix leaves torch for NumPy.
-    return decompose(operations, lambda op: "IsingXY" not in op.name or not op.batch_size)
 
 
 def with_parameters(op: Operator, parameters: Sequence[Any]) -> Operator:
@@ -186,7 +181,9 @@ def _check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
     if _checked.get(request.qnode) == structure:
         return
     last = slice(request.n_rows - 1, request.n_rows)
-    ordinary = trace(request.rows(last), rewrite)
+    ordinary = unless_random(lambda: trace(request.rows(last), rewrite))
+    if ordinary is None:
+        raise UntraceableError("the circuit function draws random numbers")
     same = [(op.name, op.wires) for op in ordinary.operations] == structure
     if not (same and np.allclose(_last_row(traced), _last_row(ordinary), equal_nan=True)):
         raise UntraceableError("the circuit function makes another circuit at each call")

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class
-from hqnn_forge._engine import Circuit, Network, row_blocks, undisturbed, workers
+from hqnn_forge._engine import Circuit, Network, exclusively, row_blocks, undisturbed, workers
 from hqnn_forge._tensors import check_finite
 
 from ._parameters import FlatParameters
@@ -51,7 +51,8 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = No
     >>> tangent_kernel(IsingEncodingLayer(3, 2), torch.rand(5, 3), torch.rand(2, 3)).shape
     torch.Size([5, 2])
     """
-    current = FlatParameters(Circuit(model).model).read()
+    with exclusively:
+        current = FlatParameters(Circuit(model).model).read()
     check_finite("the model's weights", current)
     return path_kernel(model, WeightPath(current[None]), X, Y, n_jobs=n_jobs)
 

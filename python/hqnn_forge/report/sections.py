@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, row_blocks
-from hqnn_forge._engine.general import check_real_outputs
+from hqnn_forge._engine.measuring import check_real_outputs
 from hqnn_forge._histograms import distance_histograms, histogram
 from hqnn_forge.diagnostics._draws import draw_angles
 from hqnn_forge.diagnostics._likelihood import Likelihood

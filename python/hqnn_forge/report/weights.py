@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit, NotApplicableError, as_layer
-from hqnn_forge._engine.general import check_real_outputs
+from hqnn_forge._engine.measuring import check_real_outputs
 from hqnn_forge.diagnostics._probes import output_size
 from hqnn_forge.diagnostics.fisher import RANK_CUTOFF, descending_eigenvalues
 
