@@ -2,11 +2,12 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter
 
 from bench import tables
 
 GOAL = 2
+EDGE = 1000  # larger speed-ups are drawn here
 STYLES = {
     False: {"label": "meets its goal", "color": "#1f6fb2", "marker": "o"},
     True: {"label": "misses its goal", "color": "#d9541e", "marker": "X"},
@@ -24,6 +25,7 @@ def draw(records, file):
     figure = Figure(figsize=(8, 1.4 + 0.34 * len(areas)), layout="constrained")
     axes = figure.subplots()
     gains, missed = np.hstack([points[area] for area in areas])
+    gains = gains.clip(max=EDGE)
     counts = [points[area].shape[1] for area in areas]
     # Rows of one area take turns at three heights, so that close dots stay apart.
     heights = np.repeat(range(len(areas)), counts) + 0.17 * (np.arange(len(gains)) % 3 - 1)
@@ -32,9 +34,7 @@ def draw(records, file):
     axes.axvline(1, color="0.6", lw=1, label="as fast")
     axes.axvline(GOAL, color="0.15", lw=1, ls="--", label=f"the usual goal, {GOAL}x")
     axes.set_xscale("log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}x"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: "≥ " * bool(x >= EDGE) + f"{x:,g}x"))
     axes.set_xlabel("Speed-up over the fastest alternative, one dot for each row")
     axes.set_yticks(range(len(areas)), areas)
     axes.tick_params(axis="y", length=0)

@@ -36,7 +36,7 @@ def machine():
     versions |= {p: d.version for p in PACKAGES for d in metadata.distributions(name=p)}
     return {
         "processor": processor[1] if processor else platform.machine(),
-        "cores": _core.thread_count(),
+        "cores": psutil.cpu_count(),
         "instruction_set": _core.instruction_set(),
         "gigabytes": round(psutil.virtual_memory().total / 1e9),
         "versions": versions,
