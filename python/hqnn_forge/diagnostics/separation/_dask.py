@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
@@ -53,7 +54,7 @@ class DaskFeatures:
 
     def summary(self, positive: NDArray[np.bool_] | None) -> "_core.Summary":
         parts = [
-            delayed(_core.summarise)(
+            _on_chunks(_core.summarise)(
                 [chunk], None if positive is None else _ship(positive[span]), span.start
             )
             for span, chunk in self._chunks
@@ -78,8 +79,8 @@ class DaskFeatures:
 
         def tile(i: int, j: int) -> Any:
             if i == j:
-                return delayed(_core.distance_sums)(*parts[i], shared_scales)
-            return delayed(_core.cross_distance_sums)(*parts[i], *parts[j], shared_scales)
+                return _on_chunks(_core.distance_sums)(*parts[i], shared_scales)
+            return _on_chunks(_core.cross_distance_sums)(*parts[i], *parts[j], shared_scales)
 
         bands = _pieces(range(len(parts)), _CHUNKS_PER_STEP)
         total, n_done, n_tiles = np.zeros(2), 0, math.comb(len(parts) + 1, 2)
@@ -123,6 +124,17 @@ def _compute(tasks: list[Any], report: Callable[..., None] = lambda _: None) -> 
     results: tuple[Any, ...] = compute(*tasks, callbacks=callbacks)
     report(len(tasks))
     return results
+
+
+def _on_chunks(function: Callable[..., Any]) -> Any:
+    """A function of the core, whose list arguments hold chunks, as a maker of tasks."""
+    return delayed(partial(_call_aligned, function))
+
+
+def _call_aligned(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A chunk that came from another worker may lie at any address in the message."""
+    align = partial(np.require, requirements="A")
+    return function(*(list(map(align, a)) if isinstance(a, list) else a for a in arguments))
 
 
 def _ship(positive: NDArray[np.bool_]) -> Any:
