@@ -185,6 +185,18 @@ def test_a_gate_inserted_by_lightnings_transform_is_honoured():
     assert_close(slopes[:, 0], -torch.sin(X + layer.weights + 0.2))  # the shift rule is float32
 
 
+@pytest.mark.parametrize("gate", [qml.RX, qml.RY, qml.RZ])
+def test_a_rotation_with_two_controls_is_traced(gate):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(3), rotation="Y")
+        qml.ctrl(gate(inputs[0] * weights[0], 0), [1, 2], [0, 1])
+        return qml.expval(qml.X(0) + qml.Y(0) @ qml.X(2))
+
+    layer, X = layer_of(circuit, wires=3), uniform(4, 3)
+    assert "row at a time" not in Circuit(layer).bind(X).path
+    assert_close(layer(X), torch.stack([layer.qnode(x, layer.weights) for x in X]), **EXACT)
+
+
 def test_a_square_batch_is_read_by_rows():
     X = torch.tensor([[0.3, 1.1], [0.7, 0.2]], dtype=torch.float64)
 

@@ -29,6 +29,7 @@ def check_against_default_qubit(seed, path):
     batch = Circuit(layer).bind(X, {"weights": W}, wrt=["inputs", "weights"])
     outputs, derivatives = batch.jacobian()
     states = batch.states()
+    assert_close(batch.first_gradient(), derivatives[:, 0], **EXACT)
 
     assert batch.path.startswith(path)
     for row in CHECKED_ROWS:

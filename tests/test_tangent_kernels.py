@@ -290,3 +290,17 @@ def test_alignment_weights_of_degenerate_paths():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((ValueError, TypeError, MemoryError), match=message):
         call(IsingEncodingLayer(3, 2), WeightPath(points(2, 4)), points(3))
+
+
+def test_a_circuit_that_gains_outputs_between_calls():
+    wires = [0]
+
+    def circuit(inputs, weights):
+        for wire in (0, 1):
+            qml.RY(inputs[0] + weights[0], wire)
+        return [qml.expval(qml.Z(wire)) for wire in wires]
+
+    layer = qml.qnn.TorchLayer(qml.QNode(circuit, qml.device("default.qubit")), {"weights": (1,)})
+    before = tangent_kernel(layer, [[0.3], [0.9]])
+    wires.append(1)
+    torch.testing.assert_close(tangent_kernel(layer, [[0.3], [0.9]]), 2 * before)

@@ -167,6 +167,10 @@ class Batch(ABC):
         columns = [self.request.gradients([outputs], [seed]) for seed in seeds]
         return outputs.detach(), torch.stack(columns, dim=1)
 
+    def first_gradient(self) -> Tensor:
+        """The `jacobian` of the first output alone, (n_rows, entries)."""
+        return self.jacobian(first_of(self.outputs()))[1][:, 0]
+
     def tangents(self) -> tuple[Tensor, Tensor]:
         """The states, and their derivatives by the `wrt` arguments, (n_rows, entries, *state).
 
@@ -178,6 +182,11 @@ class Batch(ABC):
             except NotApplicableError:
                 states = self.density_matrices()
             return states.detach(), self.request.derivatives(states)
+
+
+def first_of(outputs: Tensor) -> Tensor:
+    """The cotangents that pick the first output."""
+    return torch.eye(1, outputs.shape[1], dtype=torch.float64)[None]
 
 
 def each_cotangent(outputs: Tensor, cotangents: Tensor | None) -> Iterator[Tensor]:
@@ -227,6 +236,9 @@ class Pieces(Batch):
             piece.jacobian(None if cotangents is None else take_rows(cotangents, block))
             for piece, block in zip(self._pieces(), self._blocks, strict=True)
         )
+
+    def first_gradient(self) -> Tensor:
+        return torch.cat([piece.first_gradient() for piece in self._pieces()])
 
     def tangents(self) -> tuple[Tensor, Tensor]:
         return _joined(piece.tangents() for piece in self._pieces())

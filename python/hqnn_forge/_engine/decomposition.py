@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import pennylane as qml
 from pennylane.operation import Operator
-from pennylane.ops import Conditional, Evolution
+from pennylane.ops import Conditional, ControlledOp, Evolution
 
 
 class UnsupportedError(Exception):
@@ -18,10 +18,20 @@ def parts_of(op: Operator) -> list[Operator]:
         angle = op.param * qml.math.real(factor)
         letters = "".join(word.values())
         return [qml.PauliRot(2 * angle, letters, list(word)) if word else qml.GlobalPhase(angle)]
+    if type(op) is ControlledOp and type(op.base) in (qml.RX, qml.RY, qml.RZ):
+        return _controlled_rotation(op)
     try:
         return list(op.decomposition())
     except Exception as error:  # it has no rule, or one that needs an array's values
         raise UnsupportedError(f"the circuit holds {op.name}") from error
+
+
+def _controlled_rotation(op: ControlledOp) -> list[Operator]:
+    """Two half turns, which add up only where a controlled Pauli gate reverses the second."""
+    kind, wires, half = type(op.base), op.base.wires, op.data[0] / 2
+    reversal = qml.Z if kind is qml.RX else qml.X
+    flips = [qml.ctrl(reversal(wires), op.control_wires, op.control_values) for _ in range(2)]
+    return [kind(half, wires), flips[0], kind(-half, wires), flips[1]]
 
 
 def decompose(

@@ -1,5 +1,6 @@
 """The fast path: a traced circuit, run through Lightning's compiled bindings."""
 
+import copy
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
@@ -32,6 +33,10 @@ class PauliReadout(NamedTuple):
 
     words: list[tuple[int, int]]
     coefficients: NDArray[np.float64]  # (n_outputs, n_words)
+
+    def of_first_output(self) -> "PauliReadout":
+        (used,) = self.coefficients[0].nonzero()
+        return PauliReadout([self.words[word] for word in used], self.coefficients[:1, used])
 
 
 def pauli_readout(
@@ -120,10 +125,11 @@ class LightningBatch(Batch):
         return torch.from_numpy(states)
 
     def expectations(self, **results: Any) -> Tensor:
-        assert self.readout is not None
-        values = np.empty((self.request.n_rows, len(self.readout.words)))
-        self.run(words=self.readout.words, values=values, **results)
-        return torch.from_numpy(values) @ torch.from_numpy(self.readout.coefficients).T
+        readout = self.readout
+        assert readout is not None
+        values = np.empty((self.request.n_rows, len(readout.words)))
+        self.run(words=readout.words, values=values, **results)
+        return torch.from_numpy(values) @ torch.from_numpy(readout.coefficients).T
 
     def measure(self, states: Tensor) -> Tensor:
         return measure_states(self.trace.tape.measurements, states, self.index)
@@ -177,6 +183,13 @@ class LightningBatch(Batch):
         if cotangents is None:
             return coefficients[None]
         return _array(cotangents.double() @ torch.from_numpy(coefficients))
+
+    def first_gradient(self) -> Tensor:
+        if self.readout is None:
+            return super().first_gradient()
+        first = copy.copy(self)  # with fewer words to measure, fewer gates matter
+        first.readout = self.readout.of_first_output()
+        return first.jacobian()[1][:, 0]
 
     def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
         tables, n_entries, computed = self._differentiated()

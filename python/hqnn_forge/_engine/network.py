@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
 from .._tensors import to_tensor
-from .batch import Batch, NotApplicableError, each_cotangent, flat_gradients, take_rows
+from .batch import Batch, NotApplicableError, each_cotangent, first_of, flat_gradients, take_rows
 from .circuit import Circuit
 from .interception import first_inputs, model_input, never_called, replaced_forward
 from .isolation import recording_gradients
@@ -17,6 +18,8 @@ from .rowwise import RowWise
 
 Cotangents = Callable[[Tensor], Tensor]
 """Maps outputs (n_rows, n_outputs) to weights (n_rows or 1, n_sums, n_outputs) of sums of them."""
+
+_output_counts: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # by QNode
 
 
 class _NotRowWiseError(Exception):
@@ -52,7 +55,8 @@ class Network:
         self._tensors = dict([*module.named_parameters(), *module.named_buffers()])
         self._names = _names_in(self._tensors, parameters)
         self._arguments = _names_in(circuit.weights if circuit else {}, parameters)
-        self.is_bare = self._is_circuit_alone = self._is_probed = False
+        self.is_bare = self._is_probed = False
+        self._alone: bool | None = None
         self._in_float64 = True
 
     def data(self, X: Any) -> Tensor:
@@ -71,27 +75,58 @@ class Network:
             return self._probe(X)
 
     def _probe(self, X: Any) -> Tensor:
-        calls: list[tuple[Tensor, Tensor]] = []
+        calls: list[Tensor] = []
 
         def run(inputs: Tensor) -> Tensor:
             with torch.no_grad():
                 batch = self._bind(inputs, {})
                 outputs = batch.outputs()
-            calls.append((inputs, like_torch_layer(outputs.requires_grad_(), batch, inputs)))
-            return calls[-1][1]
+            calls.append(like_torch_layer(outputs.requires_grad_(), batch, inputs))
+            return calls[-1]
 
-        leaves = [parameter.detach().clone().requires_grad_() for parameter in self.parameters]
-        result = self._call(X[:1], run, leaves)
+        result = self._call(X[:1], run, self._leaves())
         if self.circuit:
             if not calls:
                 raise never_called(self.module)
-            inputs, measured = calls[0]
-            self.is_bare = len(calls) == 1 and result is measured and result._version == 0
-            is_layer = self.is_bare and self.module is self.circuit.layer
-            is_quantum = None not in self._arguments and not inputs.requires_grad
-            self._is_circuit_alone = is_layer and is_quantum
+            self.is_bare = len(calls) == 1 and result is calls[0] and result._version == 0
         self._is_probed = True
         return result
+
+    def _is_circuit_alone(self, X: Any) -> bool:
+        """Whether the module is its circuit and no more. Finding out runs no circuit."""
+        if self._alone is None:
+            untouchable: Any = object()
+            calls: list[Tensor] = []
+
+            def run(inputs: Tensor) -> Any:
+                calls.append(inputs)
+                return untouchable
+
+            self._alone = False
+            if self.circuit and self.module is self.circuit.layer and None not in self._arguments:
+                data = self.data(X[:1])
+                with suppress(Exception), recording_gradients():
+                    with replaced_forward(self.circuit.torch_layer, run):
+                        returned = self._with_values(data, self._leaves())
+                    self._alone = returned is untouchable and len(calls) == 1
+                    self._alone &= not calls[0].requires_grad
+        return self._alone
+
+    def usual_output_count(self, X: Any) -> int:
+        """For sizing blocks only: the outputs that a row had at the circuit's last run."""
+        known = (
+            self.circuit and self._is_circuit_alone(X) and _output_counts.get(self.circuit.qnode)
+        )
+        return known or self.probe(X).numel()
+
+    def first_gradient(self, X: Any, values: Sequence[Tensor]) -> Tensor:
+        """The `jacobian` of the first output alone, (n_rows, n_entries)."""
+        if self._is_circuit_alone(X):
+            return self._bind_alone(X, values, 0).first_gradient()
+        return self.jacobian(X, values, cotangents=first_of)[1][:, 0]
+
+    def _leaves(self) -> list[Tensor]:
+        return [parameter.detach().clone().requires_grad_() for parameter in self.parameters]
 
     def jacobian(
         self,
@@ -106,12 +141,12 @@ class Network:
         `values` stand in for the parameters, each with a leading axis of n_rows or of 1.
         `cotangents` are as in `Batch.jacobian`, or a function that makes them from the outputs.
         """
-        if not self._is_probed:
-            self.probe(X)
         if values is None:
             values = [parameter.detach()[None] for parameter in self.parameters]
-        if self._is_circuit_alone:
+        if self._is_circuit_alone(X):
             return self._of_circuit(X, values, cotangents, period)
+        if not self._is_probed:
+            self.probe(X)
         with recording_gradients():
             if len(X) > 1:
                 with suppress(Exception):  # a real fault surfaces again when the rows run alone
@@ -126,13 +161,21 @@ class Network:
         self, X: Any, values: Sequence[Tensor], cotangents: Any, period: int
     ) -> tuple[Tensor, Tensor]:
         """The module is its circuit, so the engine does everything."""
+        batch = self._bind_alone(X, values, period)
+        if callable(cotangents):
+            with torch.no_grad():
+                outputs = batch.outputs()
+            cotangents = cotangents(outputs)
+        outputs, jacobian = batch.jacobian(cotangents)
+        _output_counts[batch.request.qnode] = outputs.shape[1]
+        return outputs, jacobian
+
+    def _bind_alone(self, X: Any, values: Sequence[Tensor], period: int) -> Batch:
         assert self._layer is not None
         weights = self._weights(values)
         with torch.no_grad():
             inputs = first_inputs(self.module, self._layer, X)
-            batch = self._bind(inputs, weights, wrt=list(weights), period=period)
-            outputs = batch.outputs() if callable(cotangents) else None
-        return batch.jacobian(cotangents if outputs is None else cotangents(outputs))
+            return self._bind(inputs, weights, wrt=list(weights), period=period)
 
     def _of_batch(
         self, X: Any, values: Sequence[Tensor], cotangents: Any, period: int
@@ -218,6 +261,15 @@ class Network:
 
     def _call(self, X: Any, run: Callable[[Tensor], Tensor], values: Sequence[Tensor]) -> Tensor:
         """The module's result, with `run` as its quantum layer and `values` as the parameters."""
+        with replaced_forward(self._layer, run) if self._layer is not None else nullcontext():
+            result = self._with_values(self.data(X), values)
+        if not isinstance(result, Tensor):
+            raise NotApplicableError(
+                f"{type(self.module).__name__} must return a tensor, got {type(result).__name__}"
+            )
+        return result
+
+    def _with_values(self, data: Tensor, values: Sequence[Tensor]) -> Any:
         given = dict(zip(self._names, values, strict=True))
         stand_ins = {
             name: given.get(name, own).to(
@@ -226,13 +278,7 @@ class Network:
             for name, own in self._tensors.items()
             if own.is_floating_point()
         }
-        with replaced_forward(self._layer, run) if self._layer is not None else nullcontext():
-            result = torch.func.functional_call(self.module, stand_ins, (self.data(X),))
-        if not isinstance(result, Tensor):
-            raise NotApplicableError(
-                f"{type(self.module).__name__} must return a tensor, got {type(result).__name__}"
-            )
-        return result
+        return torch.func.functional_call(self.module, stand_ins, (data,))
 
 
 def _names_in(tensors: Mapping[str, Tensor], parameters: Sequence[Tensor]) -> list[str | None]:

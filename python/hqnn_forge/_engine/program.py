@@ -4,9 +4,11 @@ Lightning holds the GIL, so a second core takes a second process. Workers import
 more: it loads neither torch nor PennyLane, and they start in a fraction of a second.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,8 +69,35 @@ class Program:
             self.stages,
         )
 
+    def reaching(self, words: Sequence[tuple[int, int]]) -> "Program":
+        """The program without the gates that cannot affect the expectations of these words."""
+        if self.mixed:
+            return self
+        bits = functools.reduce(operator.or_, (x | z for x, z in words), 0)
+        if bits not in self._light_cones:
+            self._light_cones[bits] = self._light_cone(bits)
+        return self._light_cones[bits]
+
+    @cached_property
+    def _light_cones(self) -> dict[int, "Program"]:
+        return {}
+
+    def _light_cone(self, bits: int) -> "Program":
+        measured = {wire for wire in range(self.n_qubits) if bits >> (self.n_qubits - 1 - wire) & 1}
+
+        def inside(last_first: Iterable[Gate], cone: set[int]) -> Iterator[Gate]:
+            for gate in last_first:
+                if cone.intersection(gate.wires):
+                    cone.update(gate.wires)
+                    yield gate
+
+        gates = list(inside(reversed(self.gates), set(measured)))[::-1]
+        if len(gates) == len(self.gates):
+            return self
+        return replace(self, gates=gates, stages=[list(inside(s, measured)) for s in self.stages])
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "compiled"}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True)
@@ -107,7 +136,8 @@ class Job:
                 arguments[name][block] = result
 
     def _fill(self, arguments: dict[str, Any]) -> dict[str, Array]:
-        self.program.compiled.run(
+        words = arguments.get("words")
+        (self.program if words is None else self.program.reaching(words)).compiled.run(
             self.n_rows, self.period, self.tables, self.columns, self.initial, **arguments
         )
         return {name: arguments[name] for name in _RESULTS if name in arguments}

@@ -30,9 +30,7 @@ class Replay:
         self._job = batch.job
         self._trained = [list(batch.request.arguments).index(name) for name in wrt]
         self._targets = batch.sweep_results(self._trained, 0, 1)["targets"]
-        (used,) = batch.readout.coefficients[0].nonzero()
-        self._words = [batch.readout.words[word] for word in used]
-        self._coefficients = batch.readout.coefficients[0, used]
+        self._words, (self._coefficients,) = batch.readout.of_first_output()
 
     def blocks(self, rows: Rows, n_weights: int) -> list[Rows]:
         """`rows`, which are indices or all, in parts whose Jacobians take bounded memory."""

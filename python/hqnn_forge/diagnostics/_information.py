@@ -18,7 +18,7 @@ from .._engine import (
     take_rows,
     torch_layers,
 )
-from ._likelihood import Likelihood, choose_likelihood, scores_for
+from ._likelihood import Likelihood, Scores, choose_likelihood, scores_for
 
 Scope = Literal["quantum", "model"]
 
@@ -66,13 +66,9 @@ class Information:
         circuit, n_rows = self.circuit, len(self.data)
         for name, parameter in self.model.named_parameters():
             check_finite(f"the model's {name}", to_numpy(parameter))
-        example = self._network.probe(self.data)
-        probabilities = (
-            circuit is not None and self._network.is_bare and circuit.returns_probabilities
-        )
-        scores = scores_for(self.likelihood, example, probabilities)
+        scores, n_outputs = self._scores()
         values = [draws.get(name, tensor.detach()[None]) for name, tensor in self.tensors.items()]
-        row_bytes = 16 * example.numel() * self.n_params + (circuit.row_bytes if circuit else 0)
+        row_bytes = 16 * n_outputs * self.n_params + (circuit.row_bytes if circuit else 0)
         data = self._network.data(self.data)
 
         def summed(some: slice, rows: slice) -> Tensor:
@@ -96,6 +92,14 @@ class Information:
                 if not total.isfinite().all():
                     raise ValueError("the model's derivatives on data_sample are not finite")
                 yield (total + total.mT) / (2 * n_rows)
+
+    def _scores(self) -> tuple[Scores, int]:
+        """The likelihood's scores, and about how many outputs a row has."""
+        if self.likelihood == "gaussian":
+            return lambda _, jacobian: jacobian, self._network.usual_output_count(self.data)
+        example, circuit = self._network.probe(self.data), self.circuit
+        measured = circuit is not None and self._network.is_bare and circuit.returns_probabilities
+        return scores_for(self.likelihood, example, measured), example.numel()
 
 
 def selected_tensors(tensors: dict[str, Tensor], names: Sequence[str] | None) -> dict[str, Tensor]:

@@ -33,9 +33,7 @@ def choose_likelihood(model: nn.Module, circuit: Circuit | None, given: Likeliho
 
 
 def scores_for(likelihood: str, example: Tensor, measured_probabilities: bool) -> Scores:
-    """`example` is the model's result for one row, with its autograd graph."""
-    if likelihood == "gaussian":
-        return lambda _outputs, jacobian: jacobian
+    """Of a Bernoulli or categorical model; `example` is its result for one row, with its graph."""
     n_outputs = example.numel()
     if (likelihood == "bernoulli") != (n_outputs == 1):
         need = "one logit" if likelihood == "bernoulli" else "several logits"

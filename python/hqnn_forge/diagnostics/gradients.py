@@ -180,14 +180,17 @@ def _cost_gradients(
 ) -> NDArray[np.float64]:
     """The gradient at each row of inputs and weights, (n_samples, entries)."""
     network = Network(circuit.layer, circuit, [circuit.weights[name] for name in values])
-    example = network.probe(inputs)
-    first_output = torch.eye(1, example.numel(), dtype=torch.float64)[None]
-    cotangents = first_output if cost_fn is None else partial(_cost_slopes, cost_fn, example.shape)
+    slopes = None
+    if cost_fn is not None:
+        slopes = partial(_cost_slopes, cost_fn, network.probe(inputs).shape)
     gradients = []
     with _progress.task("Gradient variance") as update:
         for block in row_blocks(len(inputs), circuit.row_bytes):
             rows = [take_rows(value, block) for value in values.values()]
-            gradients.append(network.jacobian(inputs[block], rows, cotangents=cotangents)[1][:, 0])
+            if slopes is None:
+                gradients.append(network.first_gradient(inputs[block], rows))
+            else:
+                gradients.append(network.jacobian(inputs[block], rows, cotangents=slopes)[1][:, 0])
             update(block.stop / len(inputs))
     return np.concatenate([block.numpy() for block in gradients])
 

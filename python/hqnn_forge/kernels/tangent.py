@@ -235,7 +235,7 @@ class _Jacobians:
     Attributes
     ----------
     depth
-        The number of derivatives for one row and step: outputs times parameters.
+        The derivatives to expect for one row and step, outputs times parameters; sizes blocks.
     """
 
     def __init__(self, circuit: Circuit, path: WeightPath, X: Any) -> None:
@@ -250,7 +250,7 @@ class _Jacobians:
             )
         self.data = model_rows(circuit, "X", X)
         self._network = Network(circuit.model, circuit, parameters.tensors)
-        self.depth = self._network.probe(self.data).numel() * parameters.size
+        self.depth = self._network.usual_output_count(self.data) * parameters.size
 
     @classmethod
     @contextmanager
@@ -262,7 +262,7 @@ class _Jacobians:
     def at(self, steps: Tensor | slice, data: NDArray[Any]) -> Tensor:
         """The Jacobians as (rows, steps, depth)."""
         weights = self._path.weights[steps]
-        result = torch.empty(len(data), len(weights), self.depth, dtype=torch.float64)
+        result = None
         row_bytes = 8 * (self.depth + data[0].size)
         for some, rows in itertools.product(
             row_blocks(len(weights), len(data) * row_bytes, CALL_BYTES),
@@ -273,6 +273,9 @@ class _Jacobians:
             _, jacobian = self._network.jacobian(
                 np.concatenate([data[rows]] * count), self._parameters.split(values), period=period
             )
+            if result is None:
+                result = jacobian.new_empty(len(data), len(weights), jacobian[0].numel())
             result[rows, some] = jacobian.reshape(count, period, -1).transpose(0, 1)
+        assert result is not None
         check_finite("the model's derivatives", result)
         return result
