@@ -53,7 +53,7 @@ PAST_THE_MEMORY = {
     "shots on 40 qubits": lambda: run_layer(40, shots=10),
     "20 mixed qubits": lambda: run_layer(20, device_name="default.mixed"),
     "20 qubits with noise": lambda: run_layer(20, noise_level=0.1),
-    "gradients of 12 qubits with noise": lambda: run_layer(12, noise_level=0.1),
+    "gradients of 14 qubits with noise": lambda: run_layer(14, noise_level=0.1),
     "trajectories": lambda: run_layer(
         2, noise_level=0.1, noise_method="trajectories", noise_trajectories=HUGE
     ),

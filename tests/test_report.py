@@ -136,7 +136,7 @@ def test_pure_state_measures_are_skipped_under_noise():
         report = diagnose(layer, X[:8], Y[:8]).to_dict()
     assert {"expressibility", "entangling_capability"} <= set(report["skipped"])
     assert "separation" in report
-    assert report["engine"].startswith("general")
+    assert report["engine"].endswith("density matrices")
 
 
 def test_other_errors_surface(model, monkeypatch):

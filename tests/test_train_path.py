@@ -232,7 +232,7 @@ def test_a_gradient_that_is_not_finite_does_not_reach_the_model(batch_size):
         ({"y": [0, 1], "loss": mse}, "each of the 5 rows"),
         ({"X": X[:, :2]}, "X must have 3 features"),
         ({"epochs": -1}, "epochs"),
-        ({"epochs": 10**12}, "would take"),
+        ({"epochs": 10**12}, "epochs must be at most"),
         ({"lr": math.nan}, "lr"),
         ({"batch_size": 0}, "batch_size"),
         ({"generator": 1}, "generator"),

@@ -100,13 +100,13 @@ def measure_cases():
 def entanglement_case(n_qubits):
     states, share = random_states(2**21 >> n_qubits, n_qubits), 1 / 8
     leading = states[: int(len(states) * share)]
-    ways = {
-        "NumPy": partial(entanglement, leading, np),
-        "torch": partial(entanglement, torch.from_numpy(leading), torch),
-    }
+    rivals = [
+        Rival({"NumPy": partial(entanglement, leading, np)}, 2, share),
+        Rival({"torch": partial(entanglement, torch.from_numpy(states), torch)}, 20),
+    ]
     ours = partial(diagnostics.meyer_wallach, states, n_qubits)
     work = f"`meyer_wallach`, {len(states):,} states of {n_qubits} qubits"
-    return Case(work, ours, [Rival(ways, 2, share)])
+    return Case(work, ours, rivals)
 
 
 def gram_case(n_rows, depth):

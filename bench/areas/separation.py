@@ -122,7 +122,7 @@ def estimate_case(n_rows):
 
 def cases():
     yield measures_case(100, 8)
-    for shape in (2_000, 8), (20_000, 8), (8_000, 2), (8_000, 33), (8_000, 64), (4_000, 300):
+    for shape in (1_000, 8), (10_000, 8), (8_000, 2), (8_000, 33), (8_000, 64), (4_000, 300):
         yield measures_case(*shape)
     for shape in (1_000, 4), (5_000, 8), (3_000, 100):
         yield distances_case(*shape)

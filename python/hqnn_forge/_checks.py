@@ -1,5 +1,6 @@
 """Argument checks that the whole package shares. Loads neither torch nor PennyLane."""
 
+import math
 import numbers
 import sys
 from collections.abc import Collection
@@ -29,6 +30,11 @@ def check_count(name: str, value: Any, minimum: int = 1, maximum: int | None = N
 def check_gate_count(cause: str, n_gates: int) -> None:
     if n_gates > MAX_GATES:
         raise ValueError(f"{cause} would take {n_gates:,} gates, but the limit is {MAX_GATES:,}")
+
+
+def check_number(name: str, value: Any) -> None:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+        raise ValueError(f"{name} must be a finite number of at least 0, got {value!r}")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -22,6 +22,14 @@ def to_tensor(name: str, values: Any) -> Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 
+def real_tensor(name: str, values: Any) -> Tensor:
+    """A float64 CPU copy of real numbers."""
+    tensor = to_tensor(name, values)
+    if tensor.is_complex():
+        raise TypeError(f"{name} must be real, got {tensor.dtype}")
+    return tensor.detach().to("cpu", torch.float64, copy=True)
+
+
 def check_finite(name: str, values: Tensor) -> None:
     # A sum is several times cheaper than the test of each entry, but it may overflow.
     if not math.isfinite(abs(values.detach().sum().item())):

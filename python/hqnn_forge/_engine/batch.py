@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._checks import check_fits_in_memory
+from hqnn_forge._checks import check_fits_in_memory
+
 from .isolation import recording_gradients
 from .program import Reduce
 

@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 
 import pennylane as qml
 import torch
+from numpy.typing import NDArray
 from pennylane.measurements import MeasurementProcess, ProbabilityMP
 from pennylane.operation import Channel
 from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
+
+from hqnn_forge._checks import data_rows
 
 from .batch import Batch, NotApplicableError
 from .devices import check_local, is_transformed
@@ -147,6 +150,15 @@ class Circuit:
         """Refuse data for the layer that it would silently read only part of."""
         if self.stated_features not in (None, 0, width):
             raise ValueError(f"{name} must have {self.stated_features} features, got {width}")
+
+    def checked_data(self, name: str, values: Any) -> NDArray[Any]:
+        """Data for the model. Only a model with classical layers takes rows of any shape."""
+        is_layer = self.model is self.layer
+        is_layer &= len(list(self.model.parameters())) == len(self.weights)
+        data = data_rows(name, values, matrix=is_layer)
+        if is_layer:
+            self.check_width(name, data.shape[1])
+        return data
 
     def _first_tape(self, widths: Sequence[int]) -> tuple[int, QuantumScript]:
         """The first of `widths` that the circuit accepts, and its tape."""

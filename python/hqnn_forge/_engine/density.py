@@ -1,9 +1,9 @@
 """Noise on the fast path: a density matrix is a state on twice the wires."""
 
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pennylane as qml
+import torch
 from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
@@ -49,12 +49,20 @@ class DensityBatch(LightningBatch):
             return states, tangents
         return self._matrices(states), self._matrices(tangents)
 
-    def sweep_results(self, tables: Sequence[int], n_rows: int, n_seeds: int) -> dict[str, Any]:
-        # A channel cannot be undone, so the matrix is kept wherever a derivative is taken.
+    def _differentiable(self, as_states: bool) -> Tensor:
+        if torch.is_grad_enabled() and self._needs_gradient():
+            self._check_derivatives_fit()
+        return super()._differentiable(as_states)
+
+    def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        self._check_derivatives_fit()
+        return super().jacobian(cotangents)
+
+    def _check_derivatives_fit(self) -> None:
+        """A channel cannot be undone, so the matrix is kept wherever a derivative is taken."""
         stages = self.lowered.program.stages
         n_kept = sum(any(gate.slots for gate in stage) for stage in stages)
         check_states_fit(len(self.wires), True, n_kept + 4)
-        return super().sweep_results(tables, n_rows, n_seeds)
 
     def measure(self, states: Tensor) -> Tensor:
         measurements = self.trace.tape.measurements

@@ -14,7 +14,8 @@ from pennylane.ops import MidMeasure, PauliMeasure
 from pennylane.ops.op_math import Adjoint
 from pennylane.tape import QuantumScript
 
-from .._checks import to_numpy
+from hqnn_forge._checks import to_numpy
+
 from .decomposition import UnsupportedError, decompose
 from .program import Gate, Job, Program, Term
 from .tracing import Column, Trace, varies

@@ -9,7 +9,8 @@ import pennylane as qml
 import torch
 from torch import Tensor, nn
 
-from .._checks import to_numpy
+from hqnn_forge._checks import to_numpy
+
 from .batch import NotApplicableError
 from .layer import EngineLayer, as_rows
 

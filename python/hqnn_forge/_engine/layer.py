@@ -10,7 +10,8 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
-from .._checks import check_count
+from hqnn_forge._checks import check_count
+
 from .batch import Batch, Request
 from .devices import is_stock_simulator, own_transforms
 from .general import DeviceBatch

@@ -73,15 +73,19 @@ class LightningBatch(Batch):
         self.returned = self.trace.returned
         self.wires = used_wires(self.trace.tape) if request.wires is None else request.wires
         self.index = {wire: position for position, wire in enumerate(self.wires)}
-        n_qubits = len(self.wires) * (2 if self.mixed else 1)
-        self.length = 2**n_qubits
-        check_states_fit(len(self.wires), self.mixed, 1)
         try:
             self.lowered = lower(self.trace, self.index, self.mixed)
+            n_qubits = self.lowered.program.n_qubits
             self.readout = pauli_readout(self.trace.tape.measurements, self.index, n_qubits)
             self.initial = self._initial_states()
         except KeyError as error:
             raise UnsupportedError(f"the device has no wire {error}") from None
+
+    @cached_property
+    def length(self) -> int:
+        """The amplitudes of one row, once it is known that they fit."""
+        check_states_fit(len(self.wires), self.mixed, 1)
+        return int(2**self.lowered.program.n_qubits)
 
     def _operations(self, tape: QuantumScript) -> list[Operator]:
         return lightning_operations(tape)
@@ -90,6 +94,7 @@ class LightningBatch(Batch):
         operations = self.trace.operations
         if not (operations and isinstance(operations[0], qml.StatePrep)):
             return None
+        check_states_fit(len(self.wires), self.mixed, 1)
         given = self.trace.parameters[0][0]
         given = given if isinstance(given, Tensor) else torch.tensor(np.array([given]))
         if given.ndim != 2:

@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from .._tensors import to_tensor
+from hqnn_forge._tensors import to_tensor
+
 from .batch import Batch, NotApplicableError, each_cotangent, first_of, flat_gradients, take_rows
 from .circuit import Circuit
 from .interception import first_inputs, model_input, never_called, replaced_forward

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core, _progress
-from .._checks import is_integer
+from hqnn_forge import _core, _progress
+from hqnn_forge._checks import is_integer
 
 Array = NDArray[Any]
 Reduce = Callable[[NDArray[np.complex128]], Array]

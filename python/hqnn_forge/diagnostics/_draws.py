@@ -8,9 +8,9 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from .._checks import check_choice, check_finite, check_fits_in_memory, to_numpy
-from .._engine import Circuit, NotApplicableError
-from ..initializers._spread import block_local_stds, restricted_std
+from hqnn_forge._checks import check_choice, check_finite, check_fits_in_memory, to_numpy
+from hqnn_forge._engine import Circuit, NotApplicableError
+from hqnn_forge.initializers._spread import block_local_stds, restricted_std
 
 InitName = Literal["uniform", "restricted", "block_local"]
 InitFn = Callable[[Tensor], object]

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from .. import _progress
-from .._checks import check_choice, check_finite, check_fits_in_memory, data_rows, to_numpy
-from .._engine import (
+from hqnn_forge import _progress
+from hqnn_forge._checks import check_choice, check_finite, check_fits_in_memory, data_rows, to_numpy
+from hqnn_forge._engine import (
     Circuit,
     Network,
     NotApplicableError,
@@ -18,6 +18,7 @@ from .._engine import (
     take_rows,
     torch_layers,
 )
+
 from ._likelihood import Likelihood, Scores, choose_likelihood, scores_for
 
 Scope = Literal["quantum", "model"]

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from .._checks import check_choice
-from .._engine import Circuit
+from hqnn_forge._checks import check_choice
+from hqnn_forge._engine import Circuit
 
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 Scores = Callable[[Tensor, Tensor], Tensor]

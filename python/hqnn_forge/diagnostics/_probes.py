@@ -8,9 +8,10 @@ import torch
 from pennylane.measurements import MeasurementProcess, VarianceMP
 from torch import Tensor
 
-from .._checks import to_numpy
-from .._engine import Circuit, NotApplicableError, row_blocks
-from .._engine.tapes import ROW_FORMS
+from hqnn_forge._checks import to_numpy
+from hqnn_forge._engine import Circuit, NotApplicableError, row_blocks
+from hqnn_forge._engine.tapes import ROW_FORMS
+
 from ._draws import split_columns
 
 # Small values escape a barren plateau, and large ones pass thresholds.

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .._checks import check_choice, data_rows, to_numpy
-from .._engine import Batch, Circuit, row_blocks, undisturbed
+from hqnn_forge._checks import check_choice, data_rows, to_numpy
+from hqnn_forge._engine import Batch, Circuit, row_blocks, undisturbed
+
 from ._draws import drawing_inputs, seeded, split_columns
 
 Inputs = Literal["random"] | Tensor

@@ -10,7 +10,8 @@ from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from .._engine import Circuit, recording_gradients
+from hqnn_forge._engine import Circuit, recording_gradients
+
 from ._dependence import entries_feeding
 from ._gates import decompose, is_trainable, parameters_of
 from ._samples import _probes, generic_trial

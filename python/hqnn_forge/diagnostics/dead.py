@@ -13,9 +13,10 @@ from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
-from .._engine import Circuit, row_blocks, undisturbed
-from .._engine.devices import check_local
-from .._engine.measuring import check_real_outputs
+from hqnn_forge._engine import Circuit, row_blocks, undisturbed
+from hqnn_forge._engine.devices import check_local
+from hqnn_forge._engine.measuring import check_real_outputs
+
 from ._draws import split_columns
 from ._gates import MAX_MATRIX_WIRES
 from ._probes import Probes, output_size, probe_rounds, results_where_accepted

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from scipy import special
 from torch import Tensor, nn
 
-from .. import _core, _progress
-from .._checks import check_count, check_finite, to_numpy
-from .._engine import workers
-from .._histograms import histogram
-from .._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
+from hqnn_forge import _core, _progress
+from hqnn_forge._checks import check_count, check_finite, to_numpy
+from hqnn_forge._engine import workers
+from hqnn_forge._histograms import histogram
+from hqnn_forge._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
+
 from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs

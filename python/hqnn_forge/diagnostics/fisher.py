@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._checks import check_count, check_finite, to_numpy
-from .._engine import undisturbed, workers
-from .._limits import MAX_SAMPLES
+from hqnn_forge._checks import check_count, check_finite, check_number, to_numpy
+from hqnn_forge._engine import undisturbed, workers
+from hqnn_forge._limits import MAX_SAMPLES
+
 from ._draws import InitFn, InitName, check_draws_fit, draw_angles, init_name, seeded, split_columns
 from ._information import Information, Scope, tensor_slices
 from ._likelihood import Likelihood
@@ -283,8 +284,7 @@ def _draws_anywhere(
 def _draws_nearby(
     information: Information, radius: float, n_draws: int, generator: torch.Generator
 ) -> dict[str, Tensor]:
-    if not (isinstance(radius, numbers.Real) and 0 <= float(radius) < math.inf):
-        raise ValueError(f"radius must be finite and not negative, got {radius!r}")
+    check_number("radius", radius)
     # Dropping two coordinates of a uniform point on a sphere leaves a uniform point in a ball.
     normal = torch.randn(
         n_draws, information.n_params + 2, dtype=torch.float64, generator=generator

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from pennylane.operation import Operator
 from torch import Tensor, nn
 
-from .._checks import check_count, is_integer, to_numpy
-from .._engine import (
+from hqnn_forge._checks import check_count, is_integer, to_numpy
+from hqnn_forge._engine import (
     Circuit,
     NotApplicableError,
     UnsupportedError,
@@ -27,7 +27,8 @@ from .._engine import (
     undisturbed,
     workers,
 )
-from .._limits import MAX_FREQUENCIES, MAX_SAMPLES
+from hqnn_forge._limits import MAX_FREQUENCIES, MAX_SAMPLES
+
 from ._draws import current_values, draw_angles, seeded
 from ._records import scalar_fields
 from ._states import fixed_input

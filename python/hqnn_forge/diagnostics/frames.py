@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import _progress
-from .._checks import check_count, check_finite
-from .._engine import Batch, row_blocks
-from .._limits import MAX_PAIRED_STATES
+from hqnn_forge import _progress
+from hqnn_forge._checks import check_count, check_finite
+from hqnn_forge._engine import Batch, row_blocks
+from hqnn_forge._limits import MAX_PAIRED_STATES
+
 from ._records import scalar_fields
 from ._states import Inputs, layer_circuit, sampling_states, state_sampler
 

@@ -5,7 +5,6 @@ Nature Communications 9, 4812, 2018).
 """
 
 import math
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,9 +15,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .. import _progress
-from .._checks import check_count, check_finite
-from .._engine import (
+from hqnn_forge import _progress
+from hqnn_forge._checks import check_count, check_finite, check_number
+from hqnn_forge._engine import (
     Circuit,
     Network,
     flat_gradients,
@@ -29,7 +28,8 @@ from .._engine import (
     undisturbed,
     workers,
 )
-from .._limits import MAX_SAMPLES
+from hqnn_forge._limits import MAX_SAMPLES
+
 from ._draws import InitFn as InitFn
 from ._draws import InitName as InitName
 from ._draws import (
@@ -138,8 +138,7 @@ def gradient_variance(
     circuit = Circuit(target)
     n_samples = check_count("n_samples", n_samples, 2, MAX_SAMPLES)
     scheme = init_name(init)
-    if not (isinstance(input_scale, numbers.Real) and 0 <= float(input_scale) < math.inf):
-        raise ValueError(f"input_scale must be finite and not negative, got {input_scale!r}")
+    check_number("input_scale", input_scale)
     if not (cost_fn is None or callable(cost_fn)):
         raise TypeError(f"cost_fn must be callable or None, got {cost_fn!r}")
 

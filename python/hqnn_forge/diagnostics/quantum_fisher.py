@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import _progress
-from .._checks import check_fits_in_memory, data_rows
-from .._engine import Circuit, row_blocks, undisturbed
+from hqnn_forge import _progress
+from hqnn_forge._checks import check_fits_in_memory
+from hqnn_forge._engine import Circuit, row_blocks, undisturbed
+
 from ._draws import current_values
 from ._information import selected_tensors, tensor_slices
 from ._samples import default_trial
@@ -77,10 +78,7 @@ def quantum_fisher_matrix(
 def _circuit_inputs(circuit: Circuit, data_sample: Any) -> Tensor:
     if data_sample is None:
         return circuit.prepare(default_trial(circuit).sample[None])
-    data = data_rows("data_sample", data_sample, matrix=circuit.model is circuit.layer)
-    if circuit.model is circuit.layer:
-        circuit.check_width("data_sample", data.shape[1])
-    return circuit.inputs_reaching(data)
+    return circuit.inputs_reaching(circuit.checked_data("data_sample", data_sample))
 
 
 def _pure(states: Tensor, tangents: Tensor) -> Tensor:

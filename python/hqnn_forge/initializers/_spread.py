@@ -2,13 +2,12 @@
 
 import math
 
-from hqnn_forge._checks import check_count
+from hqnn_forge._checks import check_count, check_number
 
 
 def restricted_std(n_qubits: int, n_layers: int, scale: float = math.pi) -> float:
     """The one standard deviation of a "restricted" draw."""
-    if not 0 <= scale < math.inf:
-        raise ValueError(f"scale must be finite and not negative, got {scale!r}")
+    check_number("scale", scale)
     return scale / math.sqrt(check_count("n_qubits", n_qubits) * check_count("n_layers", n_layers))
 
 

@@ -42,25 +42,30 @@ def kernel_target_alignment(K: Any, y: Any) -> Tensor:
         raise ValueError(f"K must be a square matrix, got shape {tuple(kernel.shape)}")
     if kernel.is_complex():
         raise TypeError(f"K must be real, got {kernel.dtype}")
-    check_finite("K", kernel)
     labels = torch.from_numpy(positive_class(y, len(kernel))).double()
     labels -= labels.mean()
     epsilon = torch.finfo(kernel.dtype if kernel.is_floating_point() else torch.float64).eps
 
-    centred = _near_unit_scale(kernel.to("cpu", torch.float64))
-    rounding = _ENTRY_ERROR * epsilon * (labels.abs() @ centred.detach().abs() @ labels.abs())
-    centred -= centred[0, 0].item()  # exact for a nearly constant kernel, as the means are not
+    kernel, largest = _at_safe_scale(kernel.to("cpu", torch.float64))
+    centred = kernel - kernel[0, 0].item()  # exact for a nearly constant kernel, as means are not
     centred -= centred.mean(dim=0)
     centred -= centred.mean(dim=1, keepdim=True)
-    overlap = labels @ centred @ labels
-    if overlap.abs() <= rounding:
+    overlap, sizes = labels @ centred @ labels, labels.abs()
+    doubt = overlap.abs() / (_ENTRY_ERROR * epsilon)
+    # The first bound is looser than the second, and takes no pass over the kernel.
+    if doubt <= largest * sizes.sum() ** 2 and doubt <= sizes @ kernel.detach().abs() @ sizes:
         return 0 * overlap.abs()  # still part of the graph
-    cosine: Tensor = overlap / (torch.linalg.matrix_norm(centred) * labels.square().sum())
+    cosine: Tensor = overlap / (centred.ravel().dot(centred.ravel()).sqrt() * labels.square().sum())
     return cosine.clamp(-1, 1)
 
 
-def _near_unit_scale(kernel: Tensor) -> Tensor:
-    """A copy divided by a power of two, which is exact, so that its squares fit in float64."""
+def _at_safe_scale(kernel: Tensor) -> tuple[Tensor, float]:
+    """The kernel on a scale at which its squares fit in float64, and its largest entry there."""
     least, most = torch.aminmax(kernel.detach())
-    _, exponent = math.frexp(max(-least.item(), most.item()))
-    return kernel / math.ldexp(0.5, exponent)
+    largest = max(-least.item(), most.item())
+    if not math.isfinite(largest):
+        check_finite("K", kernel)
+    if 1e-100 < largest < 1e100:
+        return kernel, largest
+    unit = math.ldexp(0.5, math.frexp(largest)[1])  # dividing by a power of two is exact
+    return kernel / unit, largest / unit

@@ -19,12 +19,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
-from hqnn_forge._checks import check_choice, check_fits_in_memory
+from hqnn_forge._checks import check_choice, check_fits_in_memory, check_number
 from hqnn_forge._engine import Circuit, keeping_random_state, recording_gradients, row_blocks
 from hqnn_forge._limits import MAX_FEATURE_QUBITS
 from hqnn_forge.encoding import IsingEncodingLayer
 
-from ._settings import check_number
 from .paths import WeightPath
 from .tangent import TILE_BYTES, alignment_weights, path_kernel
 from .training import train_path

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hqnn_forge import _core
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._tensors import check_finite, to_tensor
 
@@ -48,7 +50,14 @@ def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
     Tensor of shape (M, M')
         float64, differentiable in the matrices.
     """
-    return _gram(_traces, *_as_states("rho", rho_x, rho_y, ndim=3))
+    left, right = _as_states("rho", rho_x, rho_y, ndim=3)
+    if left.requires_grad or (right is not None and right.requires_grad):
+        return _gram(lambda a, b: _real_parts(a) @ _real_parts(b).T, left, right)
+    factors = [_real_parts(rho).contiguous().numpy() for rho in (left, right) if rho is not None]
+    check_kernel_fits(len(left), len(factors[-1]))
+    kernel = np.zeros((len(left), len(factors[-1])))
+    _core.add_gram(kernel, factors[0], None if right is None else factors[1])
+    return torch.from_numpy(kernel)
 
 
 def check_kernel_fits(n_rows: int, n_columns: int) -> None:
@@ -64,9 +73,9 @@ def _fidelities(left: Tensor, right: Tensor) -> Tensor:
     return overlaps.real.square() + overlaps.imag.square()
 
 
-def _traces(left: Tensor, right: Tensor) -> Tensor:
-    # Re Σ a·conj(b) is the real inner product of the parts, at half the cost of a complex one.
-    return torch.view_as_real(left).flatten(1) @ torch.view_as_real(right).flatten(1).T
+def _real_parts(matrices: Tensor) -> Tensor:
+    """Re Σ a·conj(b) is the inner product of these rows, at half the cost of a complex one."""
+    return torch.view_as_real(matrices).flatten(1)
 
 
 def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | None]:

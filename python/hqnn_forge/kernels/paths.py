@@ -9,25 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hqnn_forge._checks import check_number
 from hqnn_forge._engine import Circuit
 from hqnn_forge._files import replacing
-from hqnn_forge._tensors import check_finite, to_tensor
+from hqnn_forge._tensors import check_finite, real_tensor
 
 from ._parameters import FlatParameters
-from ._settings import check_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
-
-
-def real_tensor(name: str, values: Any) -> Tensor:
-    """A float64 CPU copy of real numbers."""
-    tensor = to_tensor(name, values)
-    if tensor.is_complex():
-        raise TypeError(f"{name} must be real, got {tensor.dtype}")
-    return tensor.detach().to("cpu", torch.float64, copy=True)
 
 
 class WeightPath:

@@ -159,14 +159,16 @@ def _encode(
             len(rows) * row_bytes,
             "pass fewer rows at a time, or use fewer qubits",
         )
-        shape = (len(rows), size, size) if mixed else (len(rows), size)
-        result = torch.empty(shape, dtype=torch.complex128)
-        blocks = (
-            row_blocks(len(rows), row_bytes)
-            if batch_size is None
-            else row_blocks(len(rows), 1, budget=batch_size)
-        )
-        for block in blocks:
+
+        def encoded(block: slice) -> Tensor:
             batch = circuit.bind(inputs[block])
-            result[block] = batch.density_matrices() if mixed else batch.states()
+            return batch.density_matrices() if mixed else batch.states()
+
+        costs = (circuit.row_bytes,) if batch_size is None else (1, batch_size)
+        blocks = row_blocks(len(rows), *costs)
+        if len(blocks) == 1:
+            return encoded(blocks[0]).contiguous()
+        result = torch.empty(len(rows), *[size] * (1 + mixed), dtype=torch.complex128)
+        for block in blocks:
+            result[block] = encoded(block)
     return result

@@ -14,11 +14,10 @@ from torch import Tensor
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class
 from hqnn_forge._engine import Circuit, Network, exclusively, row_blocks, undisturbed, workers
-from hqnn_forge._tensors import check_finite
+from hqnn_forge._tensors import check_finite, real_tensor
 
 from ._parameters import FlatParameters
-from ._settings import model_rows
-from .paths import WeightPath, real_tensor
+from .paths import WeightPath
 
 CALL_BYTES = 2**23
 """The Jacobians that one call of the engine makes. It holds several times as much meanwhile."""
@@ -93,7 +92,7 @@ def path_kernel(
     """
     with workers(n_jobs), _Jacobians.along(model, path, X) as jacobians:
         left = jacobians.data
-        right = left if Y is None else model_rows(jacobians.circuit, "Y", Y)
+        right = left if Y is None else jacobians.circuit.checked_data("Y", Y)
         if right.shape[1:] != left.shape[1:]:
             raise ValueError(f"Y must have rows like those of X, {left.shape}, got {right.shape}")
         shares = _shares(weights, len(path))
@@ -248,7 +247,7 @@ class _Jacobians:
                 f"the path does not fit the model: its rows have {path.weights.shape[1]} weights, "
                 f"but the model has {parameters.size} trainable parameters"
             )
-        self.data = model_rows(circuit, "X", X)
+        self.data = circuit.checked_data("X", X)
         self._network = Network(circuit.model, circuit, parameters.tensors)
         self.depth = self._network.usual_output_count(self.data) * parameters.size
 

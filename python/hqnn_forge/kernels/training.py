@@ -9,14 +9,13 @@ import numpy as np
 import torch
 
 from hqnn_forge import _progress
-from hqnn_forge._checks import check_count, check_finite, check_fits_in_memory
+from hqnn_forge._checks import check_count, check_finite, check_fits_in_memory, check_number
 from hqnn_forge._engine import Circuit, recording_gradients
 from hqnn_forge._limits import MAX_STEPS
 
 from ._objectives import Loss, make_objective
 from ._optimizers import MakeOptimizer, make_step
 from ._parameters import FlatParameters, Vector
-from ._settings import check_number, model_rows
 from .paths import WeightPath
 
 
@@ -90,7 +89,7 @@ def train_path(
     epochs = check_count("epochs", epochs, minimum=0, maximum=MAX_STEPS)
     check_number("lr", lr)
     circuit = Circuit(model)
-    data = model_rows(circuit, "X", X)
+    data = circuit.checked_data("X", X)
     batch_size = len(data) if batch_size is None else check_count("batch_size", batch_size)
     if not isinstance(generator, torch.Generator | None):
         raise TypeError(f"generator must be a torch.Generator, got {generator!r}")
