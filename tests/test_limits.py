@@ -9,7 +9,7 @@ import psutil
 import pytest
 import torch
 
-from hqnn_forge import _limits, diagnose, diagnostics, kernels, rydberg, study
+from hqnn_forge import _limits, diagnostics, kernels, rydberg, study
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge.encoding import AmplitudeEncodingLayer, IQPEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.models import HybridBinaryClassifier, ParallelHybridClassifier
@@ -57,7 +57,6 @@ PAST_THE_MEMORY = {
     "trajectories": lambda: run_layer(
         2, noise_level=0.1, noise_method="trajectories", noise_trajectories=HUGE
     ),
-    "a report on 100 qubits": lambda: diagnose(QuantumEncodingLayer(100, 1)),
     "amplitudes": lambda: AmplitudeEncodingLayer(100, 1),
     "an encoder": lambda: HybridBinaryClassifier(8, 40, encoding_type="amplitude"),
     "a hidden layer": lambda: ParallelHybridClassifier(classical_hidden_dim=10**6),

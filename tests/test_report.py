@@ -276,11 +276,12 @@ def test_a_circuit_that_runs_a_row_at_a_time_counts_as_costly(monkeypatch):
     assert report["expressibility"]["n_pairs"] < 100
 
 
-def test_a_circuit_too_large_to_run_still_gets_its_summary():
-    layer = QuantumEncodingLayer(16, 2)
-    with apply_depolarizing_noise(layer, 0.01):
+@pytest.mark.parametrize(("n_qubits", "noise"), [(16, 0.01), (100, 0)])
+def test_a_circuit_too_large_to_run_still_gets_its_summary(n_qubits, noise):
+    layer = QuantumEncodingLayer(n_qubits, 2)
+    with apply_depolarizing_noise(layer, noise):
         report = diagnose(layer).to_dict()
-    assert report["circuit"]["n_qubits"] == 16
+    assert report["circuit"]["n_qubits"] == n_qubits
     assert "it would take about" in report["skipped"]["gradient_variance"]
 
 

@@ -66,6 +66,8 @@ def measures_case(n_rows, n_features):
     goal = 5 if n_features <= 16 else 2 if n_features <= 64 else 1
     # On many rows of 8 features or more, SciPy is several times slower than BLAS.
     rivals = [Rival(ways | scipy if n_features < 8 or n_rows <= 2_000 else ways, goal)]
+    if (n_rows, n_features) == (10_000, 8):
+        rivals.append(Rival(scipy, 5))
     work = f"`separation_measures`, {n_rows:,} × {n_features}"
     if n_rows <= 100:
         return Case(work, partial(mean_distance, F, y), [Rival(scipy, None)], limit=SMALL_CALL)

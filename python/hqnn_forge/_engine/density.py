@@ -14,6 +14,7 @@ from .gates import lightning_operations
 from .general import transformed
 from .lightning import LightningBatch
 from .measuring import check_real_outputs, for_backpropagation, side_by_side
+from .program import Reduce
 
 
 class DensityBatch(LightningBatch):
@@ -33,12 +34,13 @@ class DensityBatch(LightningBatch):
         return None if states is None else (states[:, :, None] * states[:, None].conj()).flatten(1)
 
     def _matrices(self, flat: Tensor) -> Tensor:
-        return flat.unflatten(-1, (2 ** len(self.wires), -1))
+        return flat.reshape(*flat.shape[:-1], 2 ** len(self.wires), -1)
 
-    def states(self, *_: object) -> NoReturn:
+    def states(self) -> NoReturn:
         raise NotApplicableError("this needs pure states, but the circuit has noise")
 
-    reduce_states = states
+    def reduce_states(self, reduce: Reduce, group: int = 1) -> NoReturn:
+        self.states()
 
     def density_matrices(self) -> Tensor:
         return self._matrices(self._differentiable(True))
