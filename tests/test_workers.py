@@ -1,5 +1,6 @@
 """Results do not depend on how a job is cut up or on who runs the pieces."""
 
+import pickle
 import subprocess
 import sys
 
@@ -8,6 +9,8 @@ import torch
 from torch.testing import assert_close
 
 from hqnn_forge import diagnostics as d
+from hqnn_forge._engine import Circuit
+from hqnn_forge.diagnostics._fidelity import neighbour_fidelities
 from hqnn_forge.encoding import AmplitudeEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.kernels import tangent_kernel
 
@@ -34,12 +37,15 @@ def test_any_number_of_workers_gives_the_same_bits(measure, layer, monkeypatch):
     assert torch.equal(measure(layer, n_jobs=2), alone)
 
 
-def test_workers_need_neither_torch_nor_pennylane():
+def test_a_job_loads_neither_torch_nor_pennylane():
+    job = Circuit(QuantumEncodingLayer(3, 2)).bind(X).job
     script = """
-import sys, hqnn_forge._engine.program, hqnn_forge.diagnostics._fidelity
-import pennylane_lightning.lightning_qubit_ops
+import pickle, sys
+job, reduce = pickle.load(sys.stdin.buffer)
+job.rows(slice(0, 2)).reduce_states(reduce, 2)
 print({"torch", "pennylane"} & set(sys.modules))"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+    sent = pickle.dumps((job, neighbour_fidelities))
+    assert subprocess.check_output([sys.executable, "-c", script], input=sent).strip() == b"set()"
 
 
 def test_no_workers_is_an_error():

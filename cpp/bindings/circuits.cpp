@@ -67,7 +67,7 @@ std::vector<engine::Gate> gates_of(const engine::Program& program,
 engine::Program make_program(const py::object& state_vector, size_t n_qubits, bool mixed,
                              size_t n_slots, const std::vector<TermFields>& terms,
                              const std::vector<GateFields>& gates,
-                             const std::vector<std::vector<GateFields>>& stages) {
+                             const std::vector<Indices>& stages) {
   expect(n_qubits <= 40, "qubit count");
   engine::Program program;
   program.state_vector = state_vector;
@@ -81,7 +81,11 @@ engine::Program make_program(const py::object& state_vector, size_t n_qubits, bo
     program.terms.push_back({slot, coefficient, word(program, x, z)});
   }
   program.gates = gates_of(program, gates);
-  for (const auto& stage : stages) program.stages.push_back(gates_of(program, stage));
+  for (const auto& stage : stages) {
+    require(all_below(stage, gates.size()), "stages");
+    auto& own = program.stages.emplace_back();
+    for (const size_t gate : stage) own.push_back(program.gates[gate]);
+  }
   return program;
 }
 

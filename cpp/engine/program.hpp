@@ -16,6 +16,8 @@ namespace py = pybind11;
 struct Word {
   std::size_t x;
   std::size_t z;
+
+  bool operator==(const Word&) const = default;
 };
 
 /// The factor exp(i * coefficient * angle * word) of a gate.
@@ -33,6 +35,9 @@ struct Gate {
   std::vector<std::size_t> slots;
   std::vector<std::size_t>
       terms;  ///< indices of the terms whose product it is, first applied first
+
+  /// Rot = RZ(omega) RY(theta) RZ(phi) is the one gate whose terms do not commute.
+  [[nodiscard]] bool is_rot() const { return slots.size() == 3 && terms.size() == 3; }
 };
 
 struct Program {

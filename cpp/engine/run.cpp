@@ -1,11 +1,13 @@
 #include "run.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <limits>
 #include <map>
 #include <optional>
 #include <ranges>
+#include <utility>
 
 #include "src/dispatch.hpp"
 #include "src/kernels/amplitudes.hpp"
@@ -59,6 +61,11 @@ size_t choose_row_qubits(const Program& program, const Job& job) {
   return best;
 }
 
+/// The angles of a Rot that turn the axes of its first two factors.
+struct Tilt {
+  double cos_theta, sin_theta, cos_omega, sin_omega;
+};
+
 /// Works through a job, one stack of rows at a time.
 class Runner {
  public:
@@ -73,6 +80,7 @@ class Runner {
         shared_angles_(program.n_slots),
         varies_(program.n_slots),
         cos_sin_(program.terms.size()),
+        tilts_(program.terms.size()),
         weights_(n_weights_),
         overlaps_(size_t{1} << row_qubits_) {
     const size_t n_wanted = job.tangents ? job.n_targets : job.n_seeds;
@@ -134,7 +142,14 @@ class Runner {
       varies_[slot] = varies(job_.angles[slot], first_, count_);
     }
     for (const Gate& gate : program_.gates) {
-      if (is_shared(gate)) continue;
+      if (is_shared(gate)) {
+        if (gate.is_rot() && !bras_.empty()) {
+          const double theta = shared_angles_[gate.slots[1]], omega = shared_angles_[gate.slots[2]];
+          tilts_[gate.terms[0]] = {std::cos(theta), std::sin(theta), std::cos(omega),
+                                   std::sin(omega)};
+        }
+        continue;
+      }
       for (const size_t index : gate.terms) {
         const Term& term = program_.terms[index];
         spread(-1, [angle = job_.angles[term.slot], factor = term.coefficient](size_t row) {
@@ -155,11 +170,42 @@ class Runner {
   void apply(const Gate& gate, Stack& stack, bool undo) {
     check_signals();
     if (is_shared(gate)) return stack.apply(gate, shared_angles_, undo);
-    // Only gates whose terms commute are undone, so the order serves both ways.
-    for (const size_t index : gate.terms) {
+    for (size_t i = 0; i < gate.terms.size(); ++i) {
+      const size_t index = gate.terms[undo ? gate.terms.size() - 1 - i : i];
       const double* table = cos_sin_[index].data();
       stack.turn(program_.terms[index].word, table, table + n_weights_, undo);
     }
+  }
+
+  /// Calls use(word, slot, weight) for the parts of the gate's derivatives, as seen after the gate:
+  /// by the angle in `slot`, it is the sum of i * weight(row) * word. Equal words come together.
+  template <class Use>
+  void for_each_generator(const Gate& gate, Use use) const {
+    if (!gate.is_rot()) {
+      for (const size_t index : gate.terms) {
+        const Term& term = program_.terms[index];
+        use(term.word, term.slot, [&](size_t) { return term.coefficient; });
+      }
+      return;
+    }
+    const auto parts = [&](auto tilt) {
+      const size_t bit = program_.terms[gate.terms[0]].word.z;
+      const size_t phi = gate.slots[0], theta = gate.slots[1], omega = gate.slots[2];
+      const Word x{bit, 0}, y{bit, bit}, z{0, bit};
+      use(x, phi, [&](size_t row) { return -0.5 * tilt(row).sin_theta * tilt(row).cos_omega; });
+      use(x, theta, [&](size_t row) { return 0.5 * tilt(row).sin_omega; });
+      use(y, phi, [&](size_t row) { return -0.5 * tilt(row).sin_theta * tilt(row).sin_omega; });
+      use(y, theta, [&](size_t row) { return -0.5 * tilt(row).cos_omega; });
+      use(z, phi, [&](size_t row) { return -0.5 * tilt(row).cos_theta; });
+      use(z, omega, [](size_t) { return -0.5; });
+    };
+    if (is_shared(gate)) return parts([tilt = tilts_[gate.terms[0]]](size_t) { return tilt; });
+    // The tables hold the cosine and sine of half of each angle at 2 * row.
+    const double *a = cos_sin_[gate.terms[1]].data(), *b = cos_sin_[gate.terms[2]].data();
+    parts([a, b, sines = n_weights_](size_t row) {
+      const double c = a[2 * row], s = a[sines + 2 * row], d = b[2 * row], t = b[sines + 2 * row];
+      return Tilt{c * c - s * s, 2 * s * c, d * d - t * t, 2 * t * d};
+    });
   }
 
   void load_initial() {
@@ -190,19 +236,18 @@ class Runner {
     load_initial();
     for (size_t t = 0; t < n_tangents; ++t) bras_[t].clear();
     std::vector<char> started(n_tangents);
-    for (const Gate& gate : program_.stages | std::views::join | std::views::reverse) {
+    for (const Gate& gate : program_.gates) {
       apply(gate, state_, false);
       for (size_t t = 0; t < n_tangents; ++t) {
         if (started[t]) apply(gate, bras_[t], false);
       }
-      for (const size_t index : gate.terms) {
-        const Term& term = program_.terms[index];
-        const size_t t = static_cast<size_t>(job_.targets[term.slot]) - first_target;
-        if (t >= n_tangents) continue;  // also an unwanted or earlier target, which wraps around
-        spread(-1, [&](size_t) { return term.coefficient; });
-        bras_[t].add(term.word, state_, weights_.data(), true);
+      for_each_generator(gate, [&](Word word, size_t slot, auto weight) {
+        const size_t t = static_cast<size_t>(job_.targets[slot]) - first_target;
+        if (t >= n_tangents) return;  // also an unwanted or earlier target, which wraps around
+        spread(-1, [&](size_t row) { return weight(row - first_); });
+        bras_[t].add(word, state_, weights_.data(), true);
         started[t] = 1;
-      }
+      });
     }
     for (size_t t = 0; t < n_tangents; ++t) {
       Complex* start = job_.tangents[first_] + (first_target + t) * length_;
@@ -223,17 +268,18 @@ class Runner {
   }
 
   void add_derivatives(const Gate& gate, size_t stage, Stack& bra, size_t seed) {
-    for (const size_t index : gate.terms) {
-      const Term& term = program_.terms[index];
-      const std::ptrdiff_t target = job_.targets[term.slot];
-      if (target < 0) continue;
-      bra.overlap(term.word, 1, program_.mixed ? kept_.at(stage).data : state_.read(),
-                  overlaps_.data());
+    std::optional<Word> measured;
+    for_each_generator(gate, [&](Word word, size_t slot, auto weight) {
+      const std::ptrdiff_t target = job_.targets[slot];
+      if (target < 0) return;
+      if (std::exchange(measured, word) != word) {
+        const double* ket = program_.mixed ? kept_.at(stage).data : state_.read();
+        bra.overlap(word, 1, ket, overlaps_.data());
+      }
       const Rows<double> column{job_.jacobian[first_] + seed * job_.n_targets + target,
                                 job_.jacobian.stride};
-      const double factor = term.coefficient;
-      for (size_t row = 0; row < count_; ++row) *column[row] += factor * overlaps_[row];
-    }
+      for (size_t row = 0; row < count_; ++row) *column[row] += weight(row) * overlaps_[row];
+    });
   }
 
   /// The adjoint method: walks the state and the bras back through the circuit together.
@@ -273,6 +319,7 @@ class Runner {
   std::vector<double> shared_angles_;
   std::vector<char> varies_;
   std::vector<std::vector<double>> cos_sin_;  // by term
+  std::vector<Tilt> tilts_;                   // of shared Rots, by their first term
   std::vector<double> weights_, overlaps_;
 };
 

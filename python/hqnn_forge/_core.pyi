@@ -25,7 +25,7 @@ class Program(metaclass=_BoundType):
         n_slots: int,
         terms: Sequence[tuple[int, float, int, int]],
         gates: Sequence[tuple[Any, ...]],
-        stages: Sequence[Sequence[tuple[Any, ...]]],
+        stages: Sequence[Sequence[int]],
     ) -> None: ...
     def run(
         self,

@@ -169,7 +169,7 @@ def program(s):
 
     terms = [(s.below(n_slots), s.number(), *word()) for _ in range(n_terms)]
     gates = [gate() for _ in range(s.pick(range(4)))]
-    stages = [[gate] for gate in reversed(gates)]
+    stages = [[s.count(gate)] for gate in reversed(range(len(gates)))]
     mixed = s.pick([False, True])
     compiled = _core.Program(
         StateVectorC128, n_qubits, mixed, s.count(n_slots), terms, gates, stages

@@ -17,8 +17,8 @@ from pennylane.tape import QuantumScript
 from hqnn_forge._checks import to_numpy
 
 from .decomposition import UnsupportedError, decompose
-from .program import Gate, Job, Program, Term
-from .tracing import Column, Trace, varies
+from .program import Column, Gate, Job, Program, Term
+from .tracing import Trace, varies
 
 # Each has a method of the same name on Lightning's state vector. The words of a generator commute.
 _FIXED = "CNOT CSWAP CY CZ Hadamard PauliX PauliY PauliZ S SWAP SX T Toffoli"
@@ -190,7 +190,7 @@ def compile_steps(steps: tuple[Step, ...], n_qubits: int, mixed: bool = False) -
             step.name, step.wires, step.inverse, None, [n_slots - 1], range(start, len(terms))
         )
 
-    gates, one_angle_gates = [], []
+    gates = []
     for step in steps:
         parts = [single(part) for part in _one_angle_steps(step)]
         if len(parts) > 1:
@@ -198,8 +198,7 @@ def compile_steps(steps: tuple[Step, ...], n_qubits: int, mixed: bool = False) -
             gates.append(Gate("Rot", step.wires, False, None, slots, own_terms))
         else:
             gates += parts
-        one_angle_gates += parts
-    stages = _stages(one_angle_gates, terms, n_qubits)
+    stages = _stages(gates, terms, n_qubits)
     return Program(n_qubits, mixed, n_slots, terms, gates, stages)
 
 

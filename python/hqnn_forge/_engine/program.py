@@ -28,6 +28,13 @@ CACHED_AMPLITUDES = 2**16
 _RESULTS = ("states", "values", "jacobian", "initial_bras")
 
 
+class Column(NamedTuple):
+    """Where a real scalar parameter lies in the tables of a trace or a job."""
+
+    table: int
+    column: int
+
+
 class Gate(NamedTuple):
     """As in `cpp/engine/program.hpp`, with the name of Lightning's method."""
 
@@ -59,6 +66,8 @@ class Program:
     def compiled(self) -> _core.Program:
         from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
+        place = {id(gate): index for index, gate in enumerate(self.gates)}
+        stages = [[place[id(gate)] for gate in stage] for stage in self.stages]
         return _core.Program(
             StateVectorC128,
             self.n_qubits,
@@ -66,7 +75,7 @@ class Program:
             self.n_slots,
             self.terms,
             self.gates,
-            self.stages,
+            stages,
         )
 
     def reaching(self, words: Sequence[tuple[int, int]]) -> "Program":

@@ -6,7 +6,7 @@ The function is traced anew for each batch, so a trace cannot outlive a change t
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,6 +19,7 @@ from torch import Tensor
 from .batch import NotApplicableError, Request
 from .decomposition import UnsupportedError
 from .isolation import exclusively, unless_random
+from .program import Column
 from .tapes import record
 
 Rewrite = Callable[[QuantumScript], list[Operator]]
@@ -26,13 +27,6 @@ Rewrite = Callable[[QuantumScript], list[Operator]]
 
 class UntraceableError(Exception):
     """One tape cannot stand for all the rows."""
-
-
-class Column(NamedTuple):
-    """Where a real scalar parameter lies in `Trace.tables`."""
-
-    table: int
-    column: int
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ Physical Review A 103, 032430, 2021). The gates bound its frequencies, so sampli
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pennylane as qml
 import torch
 from numpy.typing import NDArray
 from pennylane.operation import Operator
+from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, is_integer, to_numpy
@@ -204,7 +206,7 @@ def _slopes(
         tapes = [
             circuit.tape(x, doubles) for x in circuit.prepare(_at_points(row, feature, points))
         ]
-        circuits = [decompose(tape.operations, whole) for tape in tapes]
+        circuits = [decompose(ops, whole) for ops in _changing_operations(tapes)]
     except (ValueError, UnsupportedError) as error:
         raise _not_linear(feature, f"the circuit fails at some of its values ({error})") from error
     if len({tuple((op.name, op.wires) for op in ops) for ops in circuits}) > 1:
@@ -223,6 +225,19 @@ def _slopes(
         gates.append(ops[0])
         slopes.append(abs(slope.item()))
     return gates, np.array(slopes)
+
+
+def _changing_operations(tapes: list[QuantumScript]) -> list[list[Operator]]:
+    """Each tape's operations, but for those that all the tapes share."""
+
+    def content(op: Operator) -> object:
+        if op.data and op.hyperparameters:  # its data may leave out some parameters
+            return object()
+        return op.name, op.wires, [p.tolist() if hasattr(p, "tolist") else p for p in op.data]
+
+    contents = [list(map(content, tape.operations)) for tape in tapes]
+    shared = [all(op == ops[0] for op in ops) for ops in zip_longest(*contents)]
+    return [[op for i, op in enumerate(tape.operations) if not shared[i]] for tape in tapes]
 
 
 def _sample_points(frequencies: Array) -> Array:

@@ -11,7 +11,7 @@ from hqnn_forge import _core
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._tensors import check_finite, to_tensor
 
-_BLOCK_ROWS = 256  # enough for a matrix product at full speed
+_TILE = 256  # enough for a matrix product at full speed
 
 
 def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
@@ -69,7 +69,7 @@ def check_kernel_fits(n_rows: int, n_columns: int) -> None:
 
 
 def _fidelities(left: Tensor, right: Tensor) -> Tensor:
-    overlaps = left.conj().resolve_conj() @ right.T
+    overlaps = left @ right.mH
     return overlaps.real.square() + overlaps.imag.square()
 
 
@@ -98,18 +98,17 @@ def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | N
 
 
 def _gram(entries: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor | None) -> Tensor:
-    """All `entries`, a block of rows at a time. Without `y`, the upper triangle is mirrored."""
-    shape = len(x), len(x if y is None else y)
-    check_kernel_fits(*shape)
-    kernel = torch.empty(shape, dtype=torch.float64)
-    for start in range(0, len(x), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        if y is not None:
-            kernel[rows] = entries(x[rows], y)
-            continue
-        block = entries(x[rows], x[start:])
-        corner = block[:, : len(block)]
-        kernel[rows, start:] = block
-        kernel[start:, rows] = block.T
-        kernel[rows, rows] = corner.triu() + corner.triu(1).T
+    """All `entries`, in tiles that stay in the cache. Without `y`, the upper ones are mirrored."""
+    others = x if y is None else y
+    check_kernel_fits(len(x), len(others))
+    kernel = torch.from_numpy(np.empty((len(x), len(others))))  # NumPy asks for huge pages
+    for top in range(0, len(x), _TILE):
+        for left in range(top if y is None else 0, len(others), _TILE):
+            rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
+            tile = entries(x[rows], others[columns])
+            if y is None and top == left:
+                tile = tile.triu() + tile.triu(1).T
+            elif y is None:
+                kernel[columns, rows] = tile.T
+            kernel[rows, columns] = tile
     return kernel
