@@ -110,4 +110,5 @@ class AmplitudeEncodingLayer(EncodingLayer):
                 "through an amplitude embedding; use diff_method='backprop' or detach x"
             )
         outputs = super().forward(x)
-        return outputs.to(x.dtype) if isinstance(x, Tensor) and x.is_floating_point() else outputs
+        was_widened = isinstance(x, Tensor) and x.dtype in (torch.float16, torch.bfloat16)
+        return outputs.to(x.dtype) if was_widened else outputs

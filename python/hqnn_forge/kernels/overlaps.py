@@ -109,6 +109,6 @@ def _gram(entries: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor | No
             if y is None and top == left:
                 tile = tile.triu() + tile.triu(1).T
             elif y is None:
-                kernel[columns, rows] = tile.T
+                kernel[columns, rows] = tile.T.contiguous()  # transposed within the cache
             kernel[rows, columns] = tile
     return kernel
