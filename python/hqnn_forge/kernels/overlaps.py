@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge import _core
@@ -33,7 +34,11 @@ def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
     >>> kernel_from_states([[1, 0], [0.6, 0.8j]]).round(decimals=6).tolist()
     [[1.0, 0.36], [0.36, 1.0]]
     """
-    return _gram(_fidelities, *_as_states("states", states_x, states_y, ndim=2))
+    left, right = _as_states("states", states_x, states_y, ndim=2)
+    if _carry_gradients(left, right):
+        return _differentiable_gram(_fidelities, left, right)
+    others = None if right is None else right.numpy(force=True)
+    return torch.from_numpy(_tiled_fidelities(left.numpy(force=True), others))
 
 
 def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
@@ -51,10 +56,11 @@ def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
         float64, differentiable in the matrices.
     """
     left, right = _as_states("rho", rho_x, rho_y, ndim=3)
-    if left.requires_grad or (right is not None and right.requires_grad):
-        return _gram(lambda a, b: _real_parts(a) @ _real_parts(b).T, left, right)
-    factors = [_real_parts(rho).contiguous().numpy() for rho in (left, right) if rho is not None]
-    check_kernel_fits(len(left), len(factors[-1]))
+    if _carry_gradients(left, right):
+        return _differentiable_gram(lambda a, b: _real_parts(a) @ _real_parts(b).T, left, right)
+    factors = [
+        _real_parts(rho).contiguous().numpy(force=True) for rho in (left, right) if rho is not None
+    ]
     kernel = np.zeros((len(left), len(factors[-1])))
     _core.add_gram(kernel, factors[0], None if right is None else factors[1])
     return torch.from_numpy(kernel)
@@ -94,21 +100,32 @@ def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | N
             f"{stem}_x and {stem}_y must hold states of one size, "
             f"got shapes {tuple(left.shape)} and {tuple(right.shape)}"
         )
+    check_kernel_fits(len(left), len(left if right is None else right))
     return left, right
 
 
-def _gram(entries: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor | None) -> Tensor:
-    """All `entries`, in tiles that stay in the cache. Without `y`, the upper ones are mirrored."""
-    others = x if y is None else y
-    check_kernel_fits(len(x), len(others))
-    kernel = torch.from_numpy(np.empty((len(x), len(others))))  # NumPy asks for huge pages
+def _carry_gradients(*states: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(s is not None and s.requires_grad for s in states)
+
+
+def _differentiable_gram(
+    entries: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor | None
+) -> Tensor:
+    kernel = entries(x, x if y is None else y)
+    return kernel.triu() + kernel.triu(1).T if y is None else kernel
+
+
+def _tiled_fidelities(x: NDArray[Any], y: NDArray[Any] | None) -> NDArray[np.float64]:
+    """In tiles that stay in the cache. Without `y`, the upper ones are mirrored."""
+    others = (x if y is None else y).conj()
+    kernel = np.empty((len(x), len(others)))
     for top in range(0, len(x), _TILE):
         for left in range(top if y is None else 0, len(others), _TILE):
             rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
-            tile = entries(x[rows], others[columns])
-            if y is None and top == left:
-                tile = tile.triu() + tile.triu(1).T
-            elif y is None:
-                kernel[columns, rows] = tile.T.contiguous()  # transposed within the cache
+            parts = (x[rows] @ others[columns].T).view(np.float64)
+            tile = np.square(parts, out=parts)[:, ::2] + parts[:, 1::2]
+            if y is None:
+                tile = np.maximum(tile, tile.T) if top == left else tile
+                kernel[columns, rows] = tile.T
             kernel[rows, columns] = tile
     return kernel
