@@ -143,7 +143,7 @@ def test_bad_options_are_refused_in_one_line(run, options, message):
     [
         (np.eye(4), [0, 0, 0, 0], "two classes"),
         (np.eye(4), [0, 0, 0, 1], "class '1' has one row"),
-        (np.eye(4), [0, 1, None, 1], "missing label, got one in row 2"),
+        (np.eye(4), [0, 1, None, 1], "no label in row 2"),
         (np.eye(4), [0, 1], "one label for each"),
         (pd.DataFrame(np.ones((4, 2))), [0, 0, 1, 1], "no feature varies"),
     ],

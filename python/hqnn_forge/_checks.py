@@ -37,6 +37,27 @@ def check_number(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be a finite number of at least 0, got {value!r}")
 
 
+def check_quantity(
+    name: str, value: Any, *, above: float = -math.inf, minimum: float = -math.inf
+) -> float:
+    """A physical quantity as a float. Unlike a setting, it may be negative but never a bool."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {value!r}")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, got {value!r}")
+    if number <= above or number < minimum:
+        bound = f"above {above}" if number <= above else f"at least {minimum}"
+        raise ValueError(f"{name} must be {bound}, got {value!r}")
+    return number
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return value
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
@@ -67,6 +88,12 @@ def to_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
+def to_numbers(values: Any) -> NDArray[Any]:
+    """As `to_numpy`, but a data frame whose columns differ in type gets their common one."""
+    array = to_numpy(values)
+    return np.array(array.tolist()) if array.dtype == object else array
+
+
 def check_finite(name: str, values: NDArray[Any]) -> None:
     if not np.isfinite(values).all():
         index = np.argwhere(~np.isfinite(values))[0].tolist()
@@ -75,9 +102,7 @@ def check_finite(name: str, values: NDArray[Any]) -> None:
 
 def data_rows(name: str, values: Any, *, matrix: bool = True) -> NDArray[Any]:
     """A model's input as a real, finite array of at least one row; 2-D if `matrix`."""
-    data = to_numpy(values)
-    if data.dtype == object and all(isinstance(value, numbers.Real) for value in data.flat):
-        data = data.astype(np.float64)  # a data frame with columns of several types
+    data = to_numbers(values)
     if data.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got {data.dtype} values")
     if data.ndim < 2 or len(data) == 0 or (matrix and data.ndim > 2):

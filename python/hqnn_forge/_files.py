@@ -2,18 +2,26 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 
+def check_destination(file: str | os.PathLike[str], suffixes: Sequence[str]) -> str:
+    """The file's suffix in lower case, if it is one of `suffixes` and the place can take a file."""
+    suffix = Path(file).suffix.lower()
+    if suffix not in suffixes:
+        choices = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        raise ValueError(f"cannot save {file}: the name must end in {choices}")
+    _target(file)
+    return suffix
+
+
 @contextmanager
 def replacing(file: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary stream whose content takes the place of `file` once the block has succeeded."""
-    target = Path(file).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {file}: the folder {target.parent} does not exist")
+    target = _target(file)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as stream:
@@ -25,3 +33,12 @@ def replacing(file: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise type(error)(f"cannot save {file}: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _target(file: str | os.PathLike[str]) -> Path:
+    target = Path(file).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {file}: the folder {target.parent} does not exist")
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot save {file}: it is a folder")
+    return target

@@ -22,6 +22,7 @@ MAX_STUDY_RUNS = 10**6
 MAX_RANGE_VALUES = 1000
 
 MAX_ATOMS = 10
+"""A density matrix of this many atoms takes 17 MB."""
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")

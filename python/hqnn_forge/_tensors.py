@@ -7,16 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hqnn_forge import _checks
+from hqnn_forge._checks import check_finite, to_numbers, to_numpy
 
 
 def to_tensor(name: str, values: Any) -> Tensor:
     """A tensor as it is; an array, data frame or list as a tensor of the same precision."""
     if isinstance(values, Tensor):
         return values
-    array = np.asarray(values)  # torch alone would read a list of floats as float32
-    if array.dtype == object:  # a data frame whose columns differ in type
-        array = np.array(array.tolist())
+    array = to_numbers(values)  # torch alone would read a list of floats as float32
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, got {type(values).__name__} of {array.dtype}")
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))
@@ -30,13 +28,13 @@ def real_tensor(name: str, values: Any) -> Tensor:
     return tensor.detach().to("cpu", torch.float64, copy=True)
 
 
-def check_finite(name: str, values: Tensor) -> None:
+def check_finite_tensor(name: str, values: Tensor) -> None:
     # A sum is several times cheaper than the test of each entry, but it may overflow.
     if not math.isfinite(abs(values.detach().sum().item())):
-        _checks.check_finite(name, _checks.to_numpy(values))
+        check_finite(name, to_numpy(values))
 
 
-def as_features(x: Any, width: int) -> Tensor:
+def feature_tensor(x: Any, width: int) -> Tensor:
     """`x` as a finite floating-point tensor of shape (..., `width`)."""
     features = to_tensor("x", x)
     if features.ndim == 0 or features.shape[-1] != width:
@@ -45,5 +43,17 @@ def as_features(x: Any, width: int) -> Tensor:
         raise TypeError(f"x must be real, got {features.dtype}")
     if not features.is_floating_point():  # a TorchLayer would round its weights to integers
         features = features.to(torch.get_default_dtype())
-    check_finite("x", features)
+    check_finite_tensor("x", features)
     return features
+
+
+def real_rows(name: str, values: Any, width: int) -> Tensor:
+    """`values` as a finite float64 CPU matrix with `width` columns, outside any graph."""
+    rows = to_tensor(name, values)
+    if rows.is_complex() or rows.dtype == torch.bool:
+        raise TypeError(f"{name} must hold real numbers, got {rows.dtype}")
+    if rows.ndim != 2 or rows.shape[1] != width:
+        raise ValueError(f"{name} must have shape (n, {width}), got {tuple(rows.shape)}")
+    rows = rows.detach().to("cpu", torch.float64)
+    check_finite_tensor(name, rows)
+    return rows

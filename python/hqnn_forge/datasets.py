@@ -1,13 +1,18 @@
 """Synthetic data with a known best classifier. Loads neither torch nor PennyLane."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hqnn_forge._checks import check_choice, check_count, check_fits_in_memory, data_rows
+from hqnn_forge._checks import (
+    check_choice,
+    check_count,
+    check_fits_in_memory,
+    check_number,
+    data_rows,
+)
 
 __all__ = ["gaussian_xor_mixture", "xor_oracle"]
 
@@ -60,8 +65,7 @@ def gaussian_xor_mixture(
     n_features = check_count("n_features", n_features)
     n_informative = _checked_informative(n_informative, n_features)
     check_choice("convention", convention, CONVENTIONS)
-    if not isinstance(noise, numbers.Real) or not 0 <= float(noise) < math.inf:
-        raise ValueError(f"noise must be a finite number of at least 0, got {noise!r}")
+    check_number("noise", noise)
     check_fits_in_memory("the data", 8 * n_samples * n_features, "lower n_samples")
 
     rng = np.random.default_rng(seed)

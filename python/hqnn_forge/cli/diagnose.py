@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from hqnn_forge._files import check_destination
+
 from . import options, terminal
 from .model_file import loaded_model
 
@@ -41,7 +43,7 @@ def diagnose(
     ] = None,
 ) -> None:
     """Say what is wrong with a model, or compare several."""
-    from hqnn_forge.report.result import check_suffix
+    from hqnn_forge.report.result import SUFFIXES
 
     if data is None and (label is not None or drop or decimal_comma):
         raise ValueError("--label, --drop and --decimal-comma describe a table; pass --data too")
@@ -50,8 +52,7 @@ def diagnose(
     if jobs == 0:
         raise ValueError("--jobs must be a number of processes, or -1 for every core; got 0")
     if out is not None:
-        check_suffix(out)
-        options.check_folder(out)
+        check_destination(out, SUFFIXES)
     with terminal.working():
         X = y = None
         if data is not None:

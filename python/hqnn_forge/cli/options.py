@@ -45,11 +45,3 @@ def load_table(
     for text in table.notes:
         terminal.note(text)
     return table
-
-
-def check_folder(out: Path) -> None:
-    """Refuse a place to save that cannot work, before the work and not after it."""
-    if not out.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {out}: the folder {out.parent} does not exist")
-    if out.is_dir():
-        raise IsADirectoryError(f"cannot save {out}: it is a folder")

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hqnn_forge._files import check_destination
+
 from . import options, terminal
 
 
@@ -33,11 +35,10 @@ def path_kernel(
     import numpy as np
 
     from hqnn_forge import study
-    from hqnn_forge.study.contest_result import check_suffix
+    from hqnn_forge.study.contest_result import SUFFIXES
 
     if out is not None:
-        check_suffix(out)
-        options.check_folder(out)
+        check_destination(out, SUFFIXES)
     with terminal.working():
         table = options.load_table(file, label, drop, decimal_comma)
         contest = study.kernel_contest(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count, check_gate_count
 from hqnn_forge._engine import EngineLayer
 from hqnn_forge._limits import MAX_LAYER_QUBITS, MAX_SHOTS
-from hqnn_forge._tensors import as_features
+from hqnn_forge._tensors import feature_tensor
 from hqnn_forge.noise._block import in_noise_block
 from hqnn_forge.noise._training import TrainingNoise
 
@@ -63,7 +63,7 @@ class CircuitLayer(nn.Module):
         ValueError
             If `x` has another width, or holds a NaN or an infinity.
         """
-        return as_features(x, self.n_features)
+        return feature_tensor(x, self.n_features)
 
     def forward(self, x: Any) -> Tensor:
         """The expectations, of shape (..., n_outputs) and in the dtype of `x`."""

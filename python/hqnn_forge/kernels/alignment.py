@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hqnn_forge._checks import positive_class
-from hqnn_forge._tensors import check_finite, to_tensor
+from hqnn_forge._tensors import check_finite_tensor, to_tensor
 
 # The relative error allowed for in a kernel's entries, in units of their dtype's epsilon.
 # Each entry is itself a rounded sum, so it is off by more than one unit.
@@ -64,7 +64,7 @@ def _at_safe_scale(kernel: Tensor) -> tuple[Tensor, float]:
     least, most = torch.aminmax(kernel.detach())
     largest = max(-least.item(), most.item())
     if not math.isfinite(largest):
-        check_finite("K", kernel)
+        check_finite_tensor("K", kernel)
     if 1e-100 < largest < 1e100:
         return kernel, largest
     unit = math.ldexp(0.5, math.frexp(largest)[1])  # dividing by a power of two is exact

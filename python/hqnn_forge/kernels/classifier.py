@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state
@@ -138,7 +138,7 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 "with sklearn.decomposition.PCA for example"
             )
         check_fits_in_memory(f"a kernel of {len(X):,} rows", 8 * len(X) ** 2, "use fewer rows")
-        X = _padded(X, MIN_QUBITS if self.model is None else 0)
+        X = padded(X, MIN_QUBITS if self.model is None else 0)
         random = check_random_state(self.random_state)
         fitted = [
             self._fit_class(X, (y == label).astype(np.float64), random.randint(2**31))
@@ -148,10 +148,7 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.models_, self.paths_, self.kernel_paths_, self.kernel_weights_, self.svms_ = parts
         self.classes_, self.X_fit_, self.combiner_ = classes, X, None
         if len(classes) > 2:
-            # Each SVM has its own kernel, so the scores have no common scale. The highest one
-            # would seldom name a class that lies between two others.
-            combiner = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-            self.combiner_ = combiner.fit(np.transpose(scores), y)
+            self.combiner_ = fit_combiner(np.transpose(scores), y)
         return self
 
     def _check_settings(self) -> None:
@@ -192,7 +189,7 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def model_inputs(self, X: Any) -> NDArray[np.float64]:
         """`X` as `models_` take it: checked against the training data, and padded like it."""
         check_is_fitted(self, "svms_")
-        return _padded(validate_data(self, X, dtype=np.float64, reset=False), self.X_fit_.shape[1])
+        return padded(validate_data(self, X, dtype=np.float64, reset=False), self.X_fit_.shape[1])
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The SVM's score (n_samples,) for two classes, else the logits (n_samples, n_classes)."""
@@ -214,7 +211,17 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return labels
 
 
-def _padded(X: NDArray[np.float64], width: int) -> NDArray[np.float64]:
+def fit_combiner(scores: NDArray[np.float64], y: NDArray[Any]) -> Pipeline:
+    """The map to the classes from the scores of one SVM for each, against the rest.
+
+    Each SVM has its own kernel, so the scores have no common scale. The highest one would seldom
+    name a class that lies between two others.
+    """
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(scores, y)
+
+
+def padded(X: NDArray[np.float64], width: int) -> NDArray[np.float64]:
+    """`X` with columns of zeros added, up to `width`."""
     return np.pad(X, [(0, 0), (0, max(width - X.shape[1], 0))])
 
 

@@ -1,13 +1,12 @@
 """Measures that judge any kernel matrix without labels. Loads neither torch nor PennyLane."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hqnn_forge._checks import check_finite, check_fits_in_memory, to_numpy
+from hqnn_forge._checks import check_finite, check_fits_in_memory, check_number, to_numpy
 
 DEFAULT_REGULARIZATION = 1e-2
 
@@ -48,10 +47,7 @@ def geometric_difference(
     >>> round(geometric_difference([[1, 0], [0, 1]], [[1, 1], [1, 1]], regularization=0) ** 2, 9)
     2.0
     """
-    if not isinstance(regularization, numbers.Real) or not 0 <= float(regularization) < math.inf:
-        raise ValueError(
-            f"regularization must be a finite number of at least 0, got {regularization!r}"
-        )
+    check_number("regularization", regularization)
     classical, quantum = _square("K_classical", K_classical), _square("K_quantum", K_quantum)
     if classical.shape != quantum.shape:
         raise ValueError(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hqnn_forge import _core
 from hqnn_forge._checks import check_fits_in_memory
-from hqnn_forge._tensors import check_finite, to_tensor
+from hqnn_forge._tensors import check_finite_tensor, to_tensor
 
 _TILE = 256  # enough for a matrix product at full speed
 
@@ -90,7 +90,7 @@ def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | N
         if states.ndim != ndim or states.shape[1] != states.shape[-1]:
             shape = "(M" + ", N" * (ndim - 1) + ")"
             raise ValueError(f"{name} must have shape {shape}, got {tuple(states.shape)}")
-        check_finite(name, states)
+        check_finite_tensor(name, states)
         return states
 
     left = checked(f"{stem}_x", x)

@@ -12,7 +12,7 @@ from torch import Tensor
 from hqnn_forge._checks import check_number
 from hqnn_forge._engine import Circuit
 from hqnn_forge._files import replacing
-from hqnn_forge._tensors import check_finite, real_tensor
+from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
 from ._parameters import FlatParameters
 
@@ -47,7 +47,7 @@ class WeightPath:
             raise ValueError(
                 f"weights must have shape (steps >= 1, P >= 1), got {tuple(self.weights.shape)}"
             )
-        check_finite("weights", self.weights)
+        check_finite_tensor("weights", self.weights)
         self.losses = None if losses is None else self._column("losses", losses)
         self.steps = self._column("steps", range(len(self)) if steps is None else steps).long()
 

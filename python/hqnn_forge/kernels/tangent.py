@@ -14,7 +14,7 @@ from torch import Tensor
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class
 from hqnn_forge._engine import Circuit, Network, exclusively, row_blocks, undisturbed, workers
-from hqnn_forge._tensors import check_finite, real_tensor
+from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
 from ._parameters import FlatParameters
 from .paths import WeightPath
@@ -52,7 +52,7 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = No
     """
     with exclusively:
         current = FlatParameters(Circuit(model).model).read()
-    check_finite("the model's weights", current)
+    check_finite_tensor("the model's weights", current)
     return path_kernel(model, WeightPath(current[None]), X, Y, n_jobs=n_jobs)
 
 
@@ -128,7 +128,7 @@ def _shares(weights: Any, n_steps: int) -> Tensor:
             f"weights must have one value for each of the path's {n_steps} rows, "
             f"got shape {tuple(shares.shape)}"
         )
-    check_finite("weights", shares)
+    check_finite_tensor("weights", shares)
     return shares
 
 
@@ -276,5 +276,5 @@ class _Jacobians:
                 result = jacobian.new_empty(len(data), len(weights), jacobian[0].numel())
             result[rows, some] = jacobian.reshape(count, period, -1).transpose(0, 1)
         assert result is not None
-        check_finite("the model's derivatives", result)
+        check_finite_tensor("the model's derivatives", result)
         return result

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import undisturbed
-from hqnn_forge._tensors import as_features
+from hqnn_forge._tensors import feature_tensor
 from hqnn_forge.initializers import block_local_init_, restricted_normal_init_
 
 from ._config import ACTIVATIONS, Config, checked_config, circuit_width, make_quantum_layer
@@ -65,7 +65,7 @@ class HybridClassifier(nn.Module):
 
     def forward(self, x: Any) -> Tensor:
         """Logits of shape (batch, 1), for `x` of shape (batch, n_input_features)."""
-        rows = as_features(x, self.n_input_features).to(self.head.weight.dtype)
+        rows = feature_tensor(x, self.n_input_features).to(self.head.weight.dtype)
         logits: Tensor = self.head(self.dropout(self._features(rows)))
         return logits
 

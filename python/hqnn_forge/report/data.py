@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from hqnn_forge import diagnostics
-from hqnn_forge._checks import data_rows, to_numpy
+from hqnn_forge._checks import data_rows
+from hqnn_forge._classes import numbered_classes
 from hqnn_forge._limits import MAX_CLASSES
 
 
@@ -47,16 +47,7 @@ def checked_data(X: Any, y: Any) -> Data | None:
 
 
 def _checked_labels(y: Any, n_rows: int) -> tuple[NDArray[np.intp], tuple[str, ...]]:
-    labels = to_numpy(y)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"y must have one label for each of the {n_rows} rows of X, got shape {labels.shape}"
-        )
-    codes, classes = pd.factorize(labels.reshape(-1), sort=True)
-    if codes.min() < 0:
-        raise ValueError(f"y has no label in row {codes.argmin()}")
-    if len(classes) < 2:
-        raise ValueError(f"y must hold at least two classes, got only {classes.tolist()[0]!r}")
+    codes, classes = numbered_classes(y, n_rows, sort=True)
     if len(classes) > MAX_CLASSES or (
         len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1 != 0).any()
     ):

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from hqnn_forge import _json
-from hqnn_forge._files import replacing
+from hqnn_forge._files import check_destination, replacing
 
 from . import text
 
 FORMAT_VERSION = 1
+SUFFIXES = (".html", ".json")
 SECTIONS = (
     "circuit",
     "usage",
@@ -54,7 +55,7 @@ class Document(ABC):
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write one self-contained ``.html`` page or a ``.json`` file, completely or not at all."""
-        as_page = check_suffix(file) == ".html"
+        as_page = check_destination(file, SUFFIXES) == ".html"
         with replacing(file) as stream:
             body = self._html(whole_page=True) if as_page else _json.dumps(self._content)
             stream.write(f"{body}\n".encode())
@@ -107,11 +108,3 @@ class Report(Document):
             if name not in self._content and name not in self._content["skipped"]:
                 raise KeyError(name)
         str(self)
-
-
-def check_suffix(file: str | os.PathLike[str]) -> str:
-    if (suffix := Path(file).suffix.lower()) not in (".html", ".json"):
-        raise ValueError(
-            f"a report's file name must end in .html or .json, got {os.fspath(file)!r}"
-        )
-    return suffix

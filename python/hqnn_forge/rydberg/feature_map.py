@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from hqnn_forge import _core, _progress
-from hqnn_forge._checks import check_count, check_fits_in_memory
+from hqnn_forge._checks import check_count, check_fits_in_memory, check_flag, check_quantity
 from hqnn_forge._limits import MAX_STEPS
 
-from ._arguments import finite, flag, non_negative
 from ._evolution import Evolution
 from .pulse import PulseEncoding
 from .register import AtomRegister
@@ -68,13 +67,13 @@ class RydbergFeatureMap:
         if not isinstance(encoding, PulseEncoding | Mapping):
             raise TypeError(f"encoding must be a PulseEncoding or a dict, got {encoding!r}")
         self._encoding = PulseEncoding(**encoding) if isinstance(encoding, Mapping) else encoding
-        self._c6 = finite("c6", c6)
-        self._gamma = non_negative("gamma", gamma)
+        self._c6 = check_quantity("c6", c6)
+        self._gamma = check_quantity("gamma", gamma, minimum=0)
         self._n_steps = (
             None if n_steps is None else check_count("n_steps", n_steps, maximum=MAX_STEPS)
         )
-        self._interactions = flag("interactions", interactions)
-        self._correlations = flag("correlations", correlations)
+        self._interactions = check_flag("interactions", interactions)
+        self._correlations = check_flag("correlations", correlations)
         n_atoms = self._register.n_atoms
         if self._encoding.n_features != n_atoms:
             raise ValueError(

@@ -5,9 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from hqnn_forge._checks import check_count
-
-from ._arguments import finite, non_negative, positive, real_rows
+from hqnn_forge._checks import check_count, check_quantity
+from hqnn_forge._tensors import real_rows
 
 
 class PulseEncoding:
@@ -35,9 +34,9 @@ class PulseEncoding:
         delta_max: float | None = None,
     ) -> None:
         self._n_features = check_count("n_features", n_features)
-        self._omega = positive("omega", omega)
-        self._t = non_negative("t", math.pi / self._omega if t is None else t)
-        self._delta_max = finite(
+        self._omega = check_quantity("omega", omega, above=0)
+        self._t = check_quantity("t", math.pi / self._omega if t is None else t, minimum=0)
+        self._delta_max = check_quantity(
             "delta_max", math.sqrt(3) * self._omega if delta_max is None else delta_max
         )
 

@@ -6,14 +6,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from hqnn_forge._checks import check_count
+from hqnn_forge._checks import check_count, check_quantity
 from hqnn_forge._limits import MAX_ATOMS as MAX_ATOMS
-
-from ._arguments import finite, positive, real_rows
+from hqnn_forge._tensors import real_rows
 
 DEFAULT_C6 = 2 * math.pi * 862690
 """The van der Waals coefficient of rubidium's 70S level, in rad/µs · µm⁶."""
-"""A density matrix of this many atoms takes 17 MB."""
 
 
 class AtomRegister:
@@ -44,13 +42,16 @@ class AtomRegister:
     @classmethod
     def chain(cls, n_atoms: int, spacing: float) -> Self:
         """Atom ``i`` at ``(i · spacing, 0)``."""
-        spacing = positive("spacing", spacing)
+        spacing = check_quantity("spacing", spacing, above=0)
         return cls([(atom * spacing, 0.0) for atom in range(_checked_count(n_atoms))])
 
     @classmethod
     def ring(cls, n_atoms: int, spacing: float) -> Self:
         """A regular polygon around the origin, with sides of length `spacing`."""
-        turn, spacing = 2 * math.pi / _checked_count(n_atoms), positive("spacing", spacing)
+        turn, spacing = (
+            2 * math.pi / _checked_count(n_atoms),
+            check_quantity("spacing", spacing, above=0),
+        )
         radius = spacing / (2 * math.sin(turn / 2)) if n_atoms > 1 else 0.0
         angles = [atom * turn for atom in range(n_atoms)]
         return cls([(radius * math.cos(angle), radius * math.sin(angle)) for angle in angles])
@@ -58,7 +59,9 @@ class AtomRegister:
     @staticmethod
     def blockade_radius(c6: float, omega: float) -> float:
         """The distance ``(c6 / Ω)^(1/6)`` at which two atoms' interaction equals the drive."""
-        return math.pow(positive("c6", c6) / positive("omega", omega), 1 / 6)
+        return math.pow(
+            check_quantity("c6", c6, above=0) / check_quantity("omega", omega, above=0), 1 / 6
+        )
 
     @property
     def positions(self) -> Tensor:
@@ -71,7 +74,7 @@ class AtomRegister:
 
     def interaction_matrix(self, c6: float) -> Tensor:
         """``c6 / r⁶`` for each pair of atoms, with zeros on the diagonal."""
-        strengths: Tensor = finite("c6", c6) / self._distances() ** 6
+        strengths: Tensor = check_quantity("c6", c6) / self._distances() ** 6
         if not strengths.sum().isfinite():
             closest = self._distances().min().item()
             raise ValueError(f"c6 / r⁶ must be finite, got c6={c6!r} and r={closest!r}")
@@ -87,5 +90,4 @@ class AtomRegister:
 
 
 def _checked_count(n_atoms: int) -> int:
-    check_count("n_atoms", n_atoms, maximum=MAX_ATOMS)
-    return int(n_atoms)
+    return check_count("n_atoms", n_atoms, maximum=MAX_ATOMS)

@@ -7,21 +7,19 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from hqnn_forge import _progress
-from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows, to_numpy
+from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows
+from hqnn_forge._classes import numbered_classes
 from hqnn_forge._limits import MAX_FEATURE_QUBITS
 from hqnn_forge.kernels import WeightPath, geometric_difference, kernel_concentration
-from hqnn_forge.kernels.classifier import MIN_QUBITS
+from hqnn_forge.kernels.classifier import MIN_QUBITS, fit_combiner, padded
 
 from ._trial import Floats, Trial
 from .contest_result import KernelContest, Score
@@ -106,10 +104,9 @@ def kernel_contest(
     with _progress.task("Cross-validation") as update, _progress.listening(follow):
         for seen, unseen in splits:
             scaled, angles = _prepared(features[np.r_[seen, unseen]], len(seen), width)
-            padded = np.pad(angles, [(0, 0), (0, max(0, MIN_QUBITS - width))])
             trials = []
             for positive in positives:
-                trials.append(train(padded, labels[seen] == positive, rng))
+                trials.append(train(padded(angles, MIN_QUBITS), labels[seen] == positive, rng))
                 paths.append(trials[-1].path)
             entries = [*_quantum_entries(trials, labels[seen])]
             entries.append(_rbf_entry("rbf_svm", angles, labels[seen]))
@@ -155,14 +152,8 @@ def _encoded(y: Any, n_rows: int) -> tuple[list[str], Indices]:
 
     They are in order of appearance, so that no result depends on how they are spelled.
     """
-    labels, names = pd.factorize(to_numpy(y).ravel())
+    labels, names = numbered_classes(y, n_rows, sort=False)
     classes = list(map(str, names))
-    if len(labels) != n_rows:
-        raise ValueError(f"y must have one label for each of the {n_rows} rows, got {len(labels)}")
-    if labels.min() < 0:
-        raise ValueError(f"y must have no missing label, got one in row {labels.argmin()}")
-    if len(classes) < 2:
-        raise ValueError(f"y must hold at least two classes, got only {classes[0]!r}")
     if (sizes := np.bincount(labels)).min() < 2:
         raise ValueError(
             f"class {classes[sizes.argmin()]!r} has one row, but cross-validation needs two or more"
@@ -214,8 +205,7 @@ def _combined(scores: Floats, y_train: Indices) -> NDArray[Any]:
     """Each row's class from its SVMs' scores, as `PathKernelClassifier` finds it."""
     if scores.shape[1] == 1:
         return scores[:, 0] > 0
-    combiner = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    return np.asarray(combiner.fit(scores[: len(y_train)], y_train).predict(scores))
+    return np.asarray(fit_combiner(scores[: len(y_train)], y_train).predict(scores))
 
 
 def _rbf_entry(method: str, rows: Floats, y_train: Indices) -> _Entry:

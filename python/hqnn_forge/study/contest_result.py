@@ -5,14 +5,13 @@ import os
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hqnn_forge import _json, _text
-from hqnn_forge._files import replacing
+from hqnn_forge._files import check_destination, replacing
 from hqnn_forge.kernels.geometry import DEFAULT_REGULARIZATION
 
 if TYPE_CHECKING:
@@ -30,11 +29,6 @@ _NAMES = {
     "rbf_svm": "RBF SVM",
     "rbf_svm_all_features": "RBF SVM, all features",
 }
-
-
-def check_suffix(file: str | os.PathLike[str]) -> None:
-    if Path(file).suffix.lower() not in SUFFIXES:
-        raise ValueError(f"cannot save {file}: the name must end in one of {', '.join(SUFFIXES)}")
 
 
 @dataclass(frozen=True)
@@ -201,8 +195,7 @@ class KernelContest:
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write `figure` as ``.png``, ``.pdf`` or ``.svg``, or `to_dict` as ``.json``."""
-        check_suffix(file)
-        kind = Path(file).suffix.lower()[1:]
+        kind = check_destination(file, SUFFIXES)[1:]
         with replacing(file) as stream:
             if kind == "json":
                 stream.write(_json.dumps(self.to_dict()).encode())
