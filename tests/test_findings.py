@@ -115,14 +115,14 @@ def test_inputs_beyond_a_guessed_width_are_only_a_note():
 
 def test_unused_wires():
     def circuit(inputs, weights):
-        qml.Hadamard("helper")
-        qml.CRX(0.7, ["helper", 0])
+        qml.Hadamard("ancilla")
+        qml.CRX(0.7, ["ancilla", 0])
         sound_gates(inputs, weights)
         qml.Hadamard("loose")
         qml.Barrier([0, "loose"])
         return both()
 
-    [finding] = found(layer(circuit, 2, wires=[0, 1, "idle", "loose", "helper"]), X).values()
+    [finding] = found(layer(circuit, 2, wires=[0, 1, "idle", "loose", "ancilla"]), X).values()
     assert (finding["evidence"]["idle"], finding["evidence"]["unread"]) == (["idle"], ["loose"])
 
 

@@ -16,8 +16,7 @@ from sklearn.svm import SVC
 
 from hqnn_forge.cli import main
 from hqnn_forge.encoding import IsingEncodingLayer
-from hqnn_forge.kernels import PathKernelClassifier, WeightPath
-from hqnn_forge.plots.paths import plot_drift, plot_kernel, plot_loss
+from hqnn_forge.kernels import PathKernelClassifier
 from hqnn_forge.study import kernel_contest
 from hqnn_forge.study.contest_result import Score
 
@@ -151,23 +150,6 @@ def test_bad_options_are_refused_in_one_line(run, options, message):
 def test_bad_tables_are_refused(X, y, message):
     with pytest.raises(ValueError, match=message):
         kernel_contest(X, y)
-
-
-def test_path_plots_keep_the_epochs_of_a_thinned_path():
-    path = WeightPath([[0.0], [0.01], [0.5], [0.75]], [4, 3, 2, 1]).thin()
-    ax = plot_loss(path)
-    assert plot_drift(path, ax) is ax
-    assert ax.lines[0].get_xydata().tolist() == [[0, 4], [2, 2], [3, 1]]
-    assert ax.lines[1].get_xydata().tolist() == [[0, 0], [2, 0.5], [3, 0.75]]
-    with pytest.raises(ValueError, match="no losses"):
-        plot_loss(WeightPath([[0.0]]))
-
-
-def test_a_kernel_plot_is_sorted_by_class():
-    ax = plot_kernel(torch.diag(torch.tensor([1.0, 2, 3])), ["b", "a", "b"])
-    assert ax.images[0].get_array().diagonal().tolist() == [2, 1, 3]
-    with pytest.raises(ValueError, match="each of the 2 labels"):
-        plot_kernel(np.eye(3), [0, 1])
 
 
 def test_the_example_runs(capsys):

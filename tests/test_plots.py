@@ -14,6 +14,7 @@ from hqnn_forge import as_layer, diagnostics, plots
 from hqnn_forge.encoding import QuantumEncodingLayer
 from hqnn_forge.kernels import WeightPath
 from hqnn_forge.plots.canvas import RED
+from hqnn_forge.plots.paths import plot_drift, plot_loss
 
 LAYER = QuantumEncodingLayer(3, 2)
 X = torch.rand(80, 3)
@@ -131,6 +132,18 @@ def test_a_path_shows_loss_and_drift(ax, losses, curves):
     assert [list(axes.lines[0].get_ydata()) for axes in ax.figure.axes] == curves
 
 
+def test_path_plots_keep_the_epochs_of_a_thinned_path(ax):
+    path = WeightPath([[0.0], [0.01], [0.5], [0.75]], [4, 3, 2, 1]).thin()
+    plot_loss(path, ax)
+    assert plot_drift(path, ax) is ax
+    assert ax.lines[0].get_xydata().tolist() == [[0, 4], [2, 2], [3, 1]]
+    assert ax.lines[1].get_xydata().tolist() == [[0, 0], [2, 0.5], [3, 0.75]]
+    with pytest.raises(ValueError, match="no losses"):
+        plot_loss(WeightPath([[0.0]]), ax)
+
+
 def test_a_kernel_is_sorted_by_class(ax):
-    plots.kernel_matrix(np.diag([1.0, 2.0, 3.0]), [1, 0, 1], ax)
+    plots.kernel_matrix(torch.diag(torch.tensor([1.0, 2, 3])), ["b", "a", "b"], ax)
     assert list(ax.images[0].get_array().diagonal()) == [2, 1, 3]
+    with pytest.raises(ValueError, match="each of the 2 labels"):
+        plots.kernel_matrix(np.eye(3), [0, 1], ax)

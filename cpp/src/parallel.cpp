@@ -84,17 +84,17 @@ size_t worker_count(size_t n_tasks, double operations) {
 
 void parallel_for(size_t n_tasks, size_t n_workers, const Body& body, TaskSizes sizes) {
   Loop loop(n_tasks, sizes);
-  std::vector<std::future<void>> helpers;
+  std::vector<std::future<void>> others;
   try {
     for (size_t worker = 1; worker < n_workers; ++worker) {
-      helpers.push_back(std::async(std::launch::async, [&, worker] { loop.work(body, worker); }));
+      others.push_back(std::async(std::launch::async, [&, worker] { loop.work(body, worker); }));
     }
   } catch (const std::system_error&) {
     // The system has no more threads to give; those that did start share the tasks.
   }
   loop.work(body, 0);
-  for (const auto& helper : helpers) {
-    while (helper.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) loop.poll();
+  for (const auto& other : others) {
+    while (other.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) loop.poll();
   }
   loop.rethrow();
 }

@@ -19,8 +19,8 @@ def task(label: str) -> AbstractContextManager[Update]:
 
 
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Send the tasks opened inside the block to `listener`."""
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Send the tasks opened inside the block to `listener`; with None, to no one."""
     token = _listener.set(listener)
     try:
         yield

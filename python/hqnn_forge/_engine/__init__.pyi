@@ -7,6 +7,11 @@ from .circuit import Circuit as Circuit
 from .circuit import torch_layers as torch_layers
 from .decomposition import UnsupportedError as UnsupportedError
 from .decomposition import decompose as decompose
+from .devices import check_local as check_local
+from .devices import own_transforms as own_transforms
+from .interception import first_inputs as first_inputs
+from .interception import model_input as model_input
+from .interception import replaced_forward as replaced_forward
 from .isolation import exclusively as exclusively
 from .isolation import keeping_random_state as keeping_random_state
 from .isolation import recording_gradients as recording_gradients
@@ -14,5 +19,12 @@ from .isolation import undisturbed as undisturbed
 from .layer import EngineLayer as EngineLayer
 from .layer import as_layer as as_layer
 from .layer import run_qnode as run_qnode
+from .layer import weights_of as weights_of
+from .measuring import check_real_outputs as check_real_outputs
 from .network import Network as Network
 from .program import workers as workers
+from .replay import Replay as Replay
+from .replay import Rows as Rows
+from .replay import replay_of as replay_of
+from .tapes import ROW_FORMS as ROW_FORMS
+from .tapes import example_rows as example_rows

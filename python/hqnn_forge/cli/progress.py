@@ -7,8 +7,6 @@ from time import monotonic
 
 from hqnn_forge._progress import Update
 
-from . import terminal
-
 QUIET_SECONDS = 1.0
 LOG_EVERY_SECONDS = 10.0
 
@@ -28,7 +26,7 @@ def display(label: str) -> Iterator[Update]:
             move_bar = move_bar or stack.enter_context(_bar(label))
             move_bar(share)
         else:
-            terminal.say(label, f"{share:.0%}")
+            print(f"{label}: {share:.0%}", file=sys.stderr, flush=True)
             due = monotonic() + LOG_EVERY_SECONDS
 
     with ExitStack() as stack:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hqnn_forge import _progress, _text
+from hqnn_forge._text import Record
+from hqnn_forge.report.separation_tables import separation_table, separation_table_by_class
 
 from . import options, terminal
 
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
 
 SLOW_SECONDS = 60.0
 _SETTLING_SECONDS = 1.0  # a rate measured over less is no guide to the whole run
-
-Record = dict[str, Any]
 
 
 def separation(
@@ -105,17 +105,17 @@ def _each_against_the_rest(
 
 def _describe(table: "Table", sizes: list[int], records: dict[str, Record]) -> str:
     n_rows, width = table.features.shape
-    features = f"{width:,} feature{'s' * (width > 1)}: {_text.listed(table.columns)}"
+    features = f"{_text.counted(width, 'feature')}: {_text.listed(table.columns)}"
     lines = [_text.wrapped(f"{n_rows:,} rows, {features}"), ""]
     if len(table.classes) == 2:
         sides = [
             f"{name!r} ({size:,} rows)" for name, size in zip(table.classes, sizes, strict=True)
         ]
         lines.append(f"Class {sides[0]} against {sides[1]}")
-        lines += _text.separation_lines({"": records[table.classes[1]]}, sizes)
+        lines += _text.aligned(*separation_table({"": records[table.classes[1]]}, sizes))
     else:
         lines.append("Each class against the rest")
-        lines += _text.separation_lines_by_class(records)
+        lines += _text.aligned(*separation_table_by_class(records))
     if not all(record.get("converged", True) for record in records.values()):
         lines += ["", "The sampled distances did not converge; read their errors with caution."]
     return "\n".join(lines)

@@ -10,6 +10,8 @@ from typing import Any
 from hqnn_forge import _json, _progress
 from hqnn_forge._text import printable
 
+from .progress import display
+
 
 def say(kind: str, text: str) -> None:
     """One line on standard error."""
@@ -33,8 +35,6 @@ def show(text: object, record: Any, as_json: bool) -> None:
 def working() -> Iterator[None]:
     """The block in which a command computes: long tasks show progress, and nothing that the
     block prints, as a user's model file may, reaches standard output."""
-    from .progress import display
-
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", _Note)
         with _output_diverted(), _progress.listening(display):

@@ -120,7 +120,7 @@ def _describe(records: list[dict[str, Any]], out: Path) -> str:
             cells[-1] += f" ± {record['path_minus_final']['standard_error']:.3f}"
         rows.append([str(record["features"]), f"{record['noise']:g}", *cells])
     lines = [
-        f"Mean test accuracy over depths and repeats: {n_runs:,} run{'s' * (n_runs > 1)} a row",
+        f"Mean test accuracy over depths and repeats: {_text.counted(n_runs, 'run')} a row",
         *_text.aligned(rows, ">" * len(rows[0])),
         "",
         "path, unthinned: an SVM on the path kernel, with and without thinning",

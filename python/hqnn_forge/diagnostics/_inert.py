@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hqnn_forge import _core
 from hqnn_forge._core import Content, GateKind
-from hqnn_forge._engine.isolation import recording_gradients
+from hqnn_forge._engine import recording_gradients
 
 from ._dependence import entries_feeding
 from ._gates import decompose, gate_kind, measured_content, parameters_of

@@ -9,8 +9,7 @@ from pennylane.measurements import MeasurementProcess, VarianceMP
 from torch import Tensor
 
 from hqnn_forge._checks import to_numpy
-from hqnn_forge._engine import Circuit, NotApplicableError, row_blocks
-from hqnn_forge._engine.tapes import ROW_FORMS
+from hqnn_forge._engine import ROW_FORMS, Circuit, NotApplicableError, row_blocks
 
 from ._draws import split_columns
 

@@ -9,9 +9,7 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, exclusively, undisturbed
-from hqnn_forge._engine.isolation import recording_gradients
-from hqnn_forge._engine.tapes import example_rows
+from hqnn_forge._engine import Circuit, example_rows, exclusively, recording_gradients, undisturbed
 
 from ._gates import LOGICAL_GATE_SET, decompose, is_trainable
 from ._inert import inert_entries

@@ -16,8 +16,7 @@ from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, to_numpy
-from hqnn_forge._engine import Circuit, exclusively
-from hqnn_forge._engine.isolation import recording_gradients
+from hqnn_forge._engine import Circuit, exclusively, recording_gradients
 
 from ._gates import LOGICAL_GATE_SET, decompose
 from ._inert import count_inert_parameters, count_inert_weights

@@ -13,9 +13,7 @@ from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
-from hqnn_forge._engine import Circuit, row_blocks, undisturbed
-from hqnn_forge._engine.devices import check_local
-from hqnn_forge._engine.measuring import check_real_outputs
+from hqnn_forge._engine import Circuit, check_local, check_real_outputs, row_blocks, undisturbed
 
 from ._draws import split_columns
 from ._gates import MAX_MATRIX_WIRES

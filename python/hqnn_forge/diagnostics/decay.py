@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hqnn_forge._tolerances import ZERO_VARIANCE
+
 from ._records import scalar_fields
 from .gradients import GradientVarianceResult
 
@@ -50,7 +52,7 @@ def gradient_decay(results: Sequence[GradientVarianceResult]) -> list[GradientDe
     for by_depth in (True, False):
         groups = defaultdict(list)
         for result in results:
-            if result.total_variance > 1e-26:  # less is the square of a rounding error
+            if result.total_variance > ZERO_VARIANCE:
                 groups[result.init, result.n_layers if by_depth else None].append(result)
         if fits := [
             _fit(*key, group)

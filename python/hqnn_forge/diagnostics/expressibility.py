@@ -93,7 +93,8 @@ class ExpressibilityResult:
         """Draw the histogram of the fidelities against that of Haar-random states."""
         from hqnn_forge.plots.measures import plot_fidelities
 
-        return plot_fidelities(histogram(self.fidelities, self.n_bins), self.n_qubits, ax)
+        haar = haar_fidelity_bin_probabilities(self.n_qubits, self.n_bins)
+        return plot_fidelities(histogram(self.fidelities, self.n_bins), haar, ax)
 
 
 @dataclass(frozen=True)

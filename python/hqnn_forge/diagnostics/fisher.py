@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count, check_finite, check_number, to_numpy
 from hqnn_forge._engine import undisturbed, workers
 from hqnn_forge._limits import MAX_SAMPLES
+from hqnn_forge._tolerances import RANK_CUTOFF
 
 from ._draws import InitFn, InitName, check_draws_fit, draw_angles, init_name, seeded, split_columns
 from ._information import Information, Scope, tensor_slices
@@ -24,8 +25,6 @@ from ._records import scalar_fields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-RANK_CUTOFF = 1e-10
 
 
 @dataclass(frozen=True)

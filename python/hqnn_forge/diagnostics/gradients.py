@@ -220,7 +220,13 @@ class GradientSweep(list[GradientVarianceResult]):
         """Draw the variance against the width, with the fits of `gradient_decay`."""
         from hqnn_forge.plots.measures import plot_sweep
 
-        return plot_sweep(self, ax)
+        from .decay import gradient_decay
+
+        try:
+            fits = gradient_decay(self)
+        except ValueError:  # there are not two widths to fit
+            fits = []
+        return plot_sweep(self, fits, ax)
 
 
 def gradient_variance_sweep(

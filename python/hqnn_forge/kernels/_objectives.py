@@ -10,10 +10,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice, positive_class, to_numpy
-from hqnn_forge._engine import Circuit, flat_gradients, keeping_random_state, run_qnode
-from hqnn_forge._engine.interception import model_input, replaced_forward
-from hqnn_forge._engine.layer import weights_of
-from hqnn_forge._engine.replay import Replay, Rows, replay_of
+from hqnn_forge._engine import (
+    Circuit,
+    Replay,
+    Rows,
+    flat_gradients,
+    keeping_random_state,
+    model_input,
+    replaced_forward,
+    replay_of,
+    run_qnode,
+    weights_of,
+)
 from hqnn_forge._tensors import to_tensor
 
 from ._losses import OF_EXPECTATIONS, OF_LOGITS, MarginLoss

@@ -122,7 +122,7 @@ class WeightPath:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the loss and the drift against the epoch; without losses, the drift alone."""
-        from hqnn_forge.plots.kernels import plot_path
+        from hqnn_forge.plots.paths import plot_path
 
         return plot_path(self, ax)
 

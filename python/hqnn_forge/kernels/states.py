@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows
-from hqnn_forge._engine import Circuit, NotApplicableError, row_blocks, undisturbed
-from hqnn_forge._engine.interception import first_inputs
+from hqnn_forge._engine import Circuit, NotApplicableError, first_inputs, row_blocks, undisturbed
 from hqnn_forge._tensors import to_tensor
 from hqnn_forge.noise._block import check_no_block_noise
 from hqnn_forge.noise._channels import Noise

@@ -9,7 +9,7 @@ import pennylane as qml
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice
-from hqnn_forge._engine.devices import own_transforms
+from hqnn_forge._engine import own_transforms
 
 _OPERATIONS = {
     "depolarizing": qml.DepolarizingChannel,

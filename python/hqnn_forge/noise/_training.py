@@ -8,8 +8,7 @@ from pennylane.qnn import TorchLayer
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice, check_count
-from hqnn_forge._engine import run_qnode
-from hqnn_forge._engine.layer import weights_of
+from hqnn_forge._engine import run_qnode, weights_of
 
 from ._channels import Noise, is_probability
 from ._trajectories import mean_of_trajectories

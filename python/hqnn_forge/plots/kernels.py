@@ -1,24 +1,13 @@
-"""A training path and a kernel matrix, on figures that show in a notebook."""
+"""A kernel matrix as an image."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
-from .canvas import BLUE, RED, axes
-from .paths import plot_drift, plot_kernel, plot_loss
+from hqnn_forge._checks import to_numpy
 
-if TYPE_CHECKING:
-    from hqnn_forge.kernels import WeightPath
-
-
-def plot_path(path: "WeightPath", ax: Axes | None = None) -> Axes:
-    """The loss on `ax` and the drift on a second scale; without losses, the drift alone."""
-    ax = axes(ax)
-    if path.losses is None:
-        return plot_drift(path, ax, color=RED)
-    plot_loss(path, ax, color=BLUE).yaxis.label.set_color(BLUE)
-    plot_drift(path, ax.twinx(), color=RED, linestyle="--").yaxis.label.set_color(RED)
-    return ax
+from .canvas import axes
 
 
 def kernel_matrix(K: Any, y: Any = None, ax: Axes | None = None) -> Axes:
@@ -31,4 +20,23 @@ def kernel_matrix(K: Any, y: Any = None, ax: Axes | None = None) -> Axes:
     y : array-like of shape (n,), optional
         Labels. A square kernel is then sorted by class, so that one that fits them shows blocks.
     """
-    return plot_kernel(K, y, axes(ax, (4.4, 3.6)))
+    kernel, borders = to_numpy(K), []
+    if kernel.ndim != 2 or not kernel.size:
+        raise ValueError(f"K must be a matrix, got shape {kernel.shape}")
+    if y is not None:
+        labels = to_numpy(y).reshape(-1)
+        if kernel.shape != (len(labels), len(labels)):
+            raise ValueError(
+                f"K must have a row and a column for each of the {len(labels)} labels, "
+                f"got shape {kernel.shape}"
+            )
+        order = np.argsort(labels, kind="stable")
+        kernel = kernel[np.ix_(order, order)]
+        borders = list(np.unique(labels, return_counts=True)[1].cumsum()[:-1] - 0.5)
+    ax = axes(ax, (4.4, 3.6))
+    ax.figure.colorbar(ax.imshow(kernel), ax=ax)
+    for border in borders:
+        ax.axhline(border, color="white", linewidth=0.8)
+        ax.axvline(border, color="white", linewidth=0.8)
+    ax.set(xlabel="row" if y is None else "row, sorted by class", ylabel="row")
+    return ax

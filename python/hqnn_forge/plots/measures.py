@@ -2,27 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from hqnn_forge._checks import to_numpy
-from hqnn_forge._text import Record
-from hqnn_forge.diagnostics import GradientVarianceResult, gradient_decay
-from hqnn_forge.diagnostics.expressibility import haar_fidelity_bin_probabilities
-from hqnn_forge.diagnostics.fisher import RANK_CUTOFF
+from hqnn_forge._text import Record, counted
+from hqnn_forge._tolerances import RANK_CUTOFF, ZERO_VARIANCE
 
 from .canvas import BLUE, GREY, INK, ORANGE, RED, axes
 
-ROUNDING = 1e-26  # the square of a gradient's rounding error
+if TYPE_CHECKING:
+    from hqnn_forge.diagnostics import GradientDecay, GradientVarianceResult
 
 
-def plot_fidelities(shares: Sequence[float], n_qubits: int, ax: Axes | None = None) -> Axes:
+def plot_fidelities(shares: Sequence[float], haar_shares: Any, ax: Axes | None = None) -> Axes:
     """A histogram of fidelities against the Haar one, as far as either has any mass."""
     ax, edges = axes(ax), np.linspace(0, 1, len(shares) + 1)
-    haar = haar_fidelity_bin_probabilities(n_qubits, len(shares)).numpy()
+    haar = to_numpy(haar_shares)
     ax.stairs(shares, edges, fill=True, color=BLUE, alpha=0.7, label="circuit")
     ax.stairs(haar, edges, color=ORANGE, linewidth=1.8, label="Haar-random states")
     last = np.flatnonzero(np.maximum(shares, haar) > 1e-4).max(initial=0)
@@ -55,7 +54,7 @@ def plot_spectrum(eigenvalues: Any, label: str, ax: Axes | None = None) -> Axes:
 def plot_variances(variances: Any, ax: Axes | None = None) -> Axes:
     """Each weight's gradient variance on a log scale, with the zeros along the foot."""
     values = to_numpy(variances).ravel()
-    ax = _with_zeros(axes(ax), values, values > ROUNDING, 0, "o")
+    ax = _with_zeros(axes(ax), values, values > ZERO_VARIANCE, 0, "o")
     ax.set(xlabel="weight", ylabel="gradient variance")
     return ax
 
@@ -79,12 +78,12 @@ def _with_zeros(ax: Axes, values: Any, positive: Any, start: int, style: str) ->
     return ax
 
 
-def plot_sweep(results: Sequence[GradientVarianceResult], ax: Axes | None = None) -> Axes:
-    """Total variance against the width, with a fitted line where there are two widths or more."""
-    try:
-        fits = gradient_decay(results)
-    except ValueError:
-        fits = []
+def plot_sweep(
+    results: Sequence["GradientVarianceResult"],
+    fits: Sequence["GradientDecay"],
+    ax: Axes | None = None,
+) -> Axes:
+    """Total variance against the width, with a line for each fit."""
     ax, groups = axes(ax), defaultdict(list)
     pooled = any(fit.n_layers is None for fit in fits)
     for result in results:
@@ -94,15 +93,13 @@ def plot_sweep(results: Sequence[GradientVarianceResult], ax: Axes | None = None
         widths, totals, errors = np.array(
             [(r.n_qubits, r.total_variance, r.total_variance_error) for r in group]
         ).T
-        label = init if depth is None else f"{init}, {depth} layer{'s' * (depth != 1)}"
+        label = init if depth is None else f"{init}, {counted(depth, 'layer')}"
         if fit := fit_of.get((init, depth)):
             label += f": ×{fit.factor:.2f} a qubit ({fit.low:.2f} to {fit.high:.2f})"
-        colour = ax.errorbar(widths, totals, errors, fmt="o", markersize=4, label=label)[
-            0
-        ].get_color()
+        points, *_ = ax.errorbar(widths, totals, errors, fmt="o", markersize=4, label=label)
         if fit:
             ends = np.array([widths.min(), widths.max()])
-            ax.plot(ends, fit.amplitude * fit.factor**ends, color=colour, linewidth=1)
+            ax.plot(ends, fit.amplitude * fit.factor**ends, color=points.get_color(), linewidth=1)
     if any(result.total_variance > 0 for result in results):
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

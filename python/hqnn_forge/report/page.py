@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 from matplotlib.axes import Axes
 
-from hqnn_forge._text import Record, printable
+from hqnn_forge._text import Record, counted, printable
+from hqnn_forge.diagnostics.expressibility import haar_fidelity_bin_probabilities
 from hqnn_forge.plots import canvas, circuit, measures
 
 from . import ranking
@@ -29,7 +30,7 @@ def comparison(content: Record, whole_page: bool) -> str:
     return _render(
         "comparison.html",
         whole_page,
-        f"Comparison of {len(models)} model{'s' * (len(models) > 1)}",
+        f"Comparison of {counted(len(models), 'model')}",
         models=models,
         letters=ranking.letters(models),
         rows=ranking.table(content),
@@ -84,7 +85,8 @@ def _plot(report: Record, name: str) -> dict[str, Any] | None:
             draw = partial(measures.plot_variances, data["variances"])
             about = "Gradient variance of each weight"
         case "expressibility":
-            draw = partial(measures.plot_fidelities, data["shares"], section["n_qubits"])
+            haar = haar_fidelity_bin_probabilities(section["n_qubits"], len(data["shares"]))
+            draw = partial(measures.plot_fidelities, data["shares"], haar)
             about = "Fidelities against those of Haar-random states"
         case "entangling_capability":
             means = section["entangling_capability"], section["haar_reference"]
@@ -95,10 +97,8 @@ def _plot(report: Record, name: str) -> dict[str, Any] | None:
             about = "Distances between the circuit's outputs"
         case _:
             label = "mean normalised eigenvalue" if name == "effective_dimension" else "eigenvalue"
-            draw, about = (
-                partial(measures.plot_spectrum, data["eigenvalues"], label),
-                "The spectrum",
-            )
+            draw = partial(measures.plot_spectrum, data["eigenvalues"], label)
+            about = "The spectrum"
     return _image(draw, _PLOT_SIZE, about)
 
 

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from hqnn_forge import diagnostics
-from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, row_blocks
-from hqnn_forge._engine.measuring import check_real_outputs
+from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, check_real_outputs, row_blocks
 from hqnn_forge._histograms import distance_histograms, histogram
 from hqnn_forge.diagnostics._draws import draw_angles
 from hqnn_forge.diagnostics._likelihood import Likelihood

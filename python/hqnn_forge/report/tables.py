@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hqnn_forge import _text
 from hqnn_forge._text import Record, figure, printable
 
 from .findings import FIRST_OUTPUT
+from .separation_tables import separation_table, separation_table_by_class
 
 
 class Table(NamedTuple):
@@ -164,7 +164,7 @@ def _separation(section: Record) -> list[Table]:
         accuracy = [["readout accuracy", *cells, f"{readout['chance']:.0%} by chance"]]
     title = "Separation before and after the circuit"
     if len(sizes) == 2:
-        rows, alignments = _text.separation_table(stages, sizes)
+        rows, alignments = separation_table(stages, sizes)
         detail = f"{sizes[0]:,} and {sizes[1]:,} rows"
         return [Table("separation", title, detail, rows + accuracy, alignments, True)]
     overall = [["", *stages, ""], *accuracy]
@@ -174,7 +174,7 @@ def _separation(section: Record) -> list[Table]:
             "separation",
             f"Separation {stage} the circuit",
             "each class against the rest",
-            *_text.separation_table_by_class(records),
+            *separation_table_by_class(records),
             has_header=True,
         )
         for stage, records in stages.items()

@@ -42,7 +42,7 @@ def comparison(content: Record) -> str:
     letters = ranking.letters(models)
     first = next(iter(models.values()))
     names = [f"  {letter}  {printable(name)}" for name, letter in letters.items()]
-    paragraphs = [[f"Comparison of {len(models)} model{'s' * (len(models) > 1)}", *names]]
+    paragraphs = [[f"Comparison of {_text.counted(len(models), 'model')}", *names]]
     paragraphs += [
         [f"Findings of {letters[name]} ({printable(name)})", *_findings(model)]
         for name, model in models.items()

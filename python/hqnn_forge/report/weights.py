@@ -8,15 +8,14 @@ import torch
 from torch import Tensor
 
 from hqnn_forge import diagnostics
-from hqnn_forge._engine import Circuit, NotApplicableError, as_layer
-from hqnn_forge._engine.measuring import check_real_outputs
+from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, check_real_outputs
+from hqnn_forge._tolerances import RANK_CUTOFF, ZERO_VARIANCE
 from hqnn_forge.diagnostics._probes import output_size
-from hqnn_forge.diagnostics.fisher import RANK_CUTOFF, descending_eigenvalues
+from hqnn_forge.diagnostics.fisher import descending_eigenvalues
 
 from .budget import Budget
 from .findings import FIRST_OUTPUT, SMALL_VARIANCE
 
-ROUNDING = 1e-26  # the square of a gradient's rounding error
 FEW_ROWS = 16
 
 
@@ -31,13 +30,13 @@ def typical_gradient(
     The cost is the first output, whose result is `first`. Where that looks flat, `sample` also
     measures a mixture of all outputs, such as a linear head forms, and the steeper one counts.
     """
-    live = ~_joined(dead)
+    live = ~_concatenated(dead)
     if not live.any():
         return {"n_live_weights": 0}
 
     def figures(cost: str, result: diagnostics.GradientVarianceResult, size: float) -> Any:
-        variances = _joined(result.per_tensor) / size**2
-        moving = variances[live & (variances > ROUNDING)]
+        variances = _concatenated(result.per_tensor) / size**2
+        moving = variances[live & (variances > ZERO_VARIANCE)]
         count = len(moving) or int(live.sum())
         variance = float(moving.sum()) / count
         return {
@@ -74,7 +73,7 @@ def independent_directions(
 
     Random rows are added until the rank is full, or until three times as many again add nothing.
     """
-    live = ~_joined(dead)
+    live = ~_concatenated(dead)
     if not live.any():
         raise NotApplicableError("all weights are dead")
     row_seconds = len(live) * budget.run
@@ -111,7 +110,7 @@ def independent_directions(
             return section, descending_eigenvalues(matrix)
 
 
-def _joined(tensors: Mapping[str, Tensor]) -> Tensor:
+def _concatenated(tensors: Mapping[str, Tensor]) -> Tensor:
     flat = [tensor.flatten() for tensor in tensors.values()]
     if not flat:
         raise NotApplicableError("the circuit has no weights")

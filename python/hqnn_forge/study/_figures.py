@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hqnn_forge import _progress
 from hqnn_forge._files import replacing
+from hqnn_forge._text import counted
 
 from ._folder import METHODS, Folder
 from .grid import Cell
@@ -34,7 +35,7 @@ def save_figures(folder: Folder, summary: pd.DataFrame) -> None:
     with _progress.task("Figures") as update:
         for done, features in enumerate(grid.features):
             update(done / len(grid.features))
-            title = f"{features} features, mean of {grid.repeats} run{'s' * (grid.repeats > 1)}"
+            title = f"{features} features, mean of {counted(grid.repeats, 'run')}"
             loss = f"training loss ({grid.loss.upper()})"
             with (
                 _figure(folder, f"loss-{features}", title, "epoch", loss) as losses,
@@ -94,7 +95,7 @@ def _draw_training(folder: Folder, features: int, losses: Panels, drifts: Panels
                 folder.load(Cell(features, noise, layers, repeat))
                 for repeat in range(folder.grid.repeats)
             ]
-            label = f"{layers} layer{'s' * (layers > 1)}"
+            label = counted(layers, "layer")
             for ax, curves in (
                 (losses[noise], [run.losses for run in runs]),
                 (drifts[noise], [run.relative_drift for run in runs]),

@@ -134,7 +134,7 @@ class KernelContest:
         used = f"{sum(sizes):,} of " * (sum(sizes) < self.n_rows)
         heading = (
             f"{used}{self.n_rows:,} rows, "
-            f"{self.n_features:,} feature{'s' * (self.n_features > 1)}, "
+            f"{_text.counted(self.n_features, 'feature')}, "
             f"{len(sizes)} classes: {_text.listed(list(self.class_sizes))}"
         )
         settings = ", ".join(f"{name} {value:,}" for name, value in self.settings.items())
@@ -178,14 +178,15 @@ class KernelContest:
         """The loss and drift of every training, the path kernel, and the table."""
         from matplotlib.figure import Figure
 
-        from hqnn_forge.plots.paths import plot_drift, plot_kernel, plot_loss
+        from hqnn_forge.plots import kernel_matrix
+        from hqnn_forge.plots.paths import plot_drift, plot_loss
 
         figure = Figure((11, 5.6), layout="constrained")
         axes = figure.subplot_mosaic("LDK;TTT", height_ratios=[3, 2])
         for path in self.paths:
             plot_loss(path, axes["L"], color="C0", alpha=0.6, linewidth=1)
             plot_drift(path, axes["D"], color="C0", alpha=0.6, linewidth=1)
-        plot_kernel(self.kernel, self.kernel_labels, axes["K"])
+        kernel_matrix(self.kernel, self.kernel_labels, axes["K"])
         for key, title in {"L": "Loss of each circuit", "D": "Drift", "K": "Path kernel"}.items():
             axes[key].set_title(title)
         caption = f"{self._table()}\n\n{textwrap.fill(self._conclusion(), 90)}"

@@ -1,7 +1,7 @@
 """The XOR study of Incudini et al. (arXiv:2212.11826), with the baselines that it leaves out."""
 
 import os
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 import pandas as pd
 
@@ -54,7 +54,7 @@ def xor_study(
         with (
             closing(finished),
             _progress.task(f"{n_cells:,} runs") as update,
-            _progress.listening(lambda _: nullcontext(lambda _: None)),  # no bar for each run
+            _progress.listening(None),  # no bar for each run
         ):
             for done, (cell, outcome) in enumerate(finished, n_cells - len(missing) + 1):
                 folder.save(cell, outcome)
