@@ -71,3 +71,8 @@ def quantum_fisher(state, weights):
     slopes = jax.jacfwd(state)(weights).reshape(len(psi), -1)
     along = psi.conj() @ slopes
     return 4 * (slopes.conj().T @ slopes - jnp.outer(along.conj(), along)).real
+
+
+def jax_goal(n_qubits):
+    """The least speed-up of a sampled diagnostic."""
+    return 2 if n_qubits < 8 else 3 if n_qubits < 12 else 10

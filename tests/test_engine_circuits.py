@@ -341,6 +341,8 @@ def test_wide_circuits(n_wires):
 
     outputs, derivatives = Circuit(layer).bind(X, wrt=["weights"]).jacobian()
     assert_close(outputs, closed_form(layer.weights), **EXACT)
+    states = Circuit(layer).bind(X).states()
+    assert_close(states[:, 0].real, ((X + layer.weights) / 2).cos().prod(dim=1), **EXACT)
     assert_close(derivatives, jacobian(closed_form, layer.weights), **EXACT)
 
 

@@ -67,7 +67,7 @@ def thread_cases():
         "`meyer_wallach`, 64 states of 18 qubits": partial(diagnostics.meyer_wallach, states, 18),
     }
     for work, run in runs.items():
-        rival = Rival({"one thread": partial(on_one_thread, run)}, 1.7)
+        rival = Rival({"one thread": partial(on_one_thread, run)}, 1.8)
         yield Case(f"{work}, all threads", run, [rival])
 
 

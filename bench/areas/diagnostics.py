@@ -12,6 +12,7 @@ from bench.rivals import (
     first_z,
     in_chunks,
     jax,
+    jax_goal,
     jnp,
     n_wires,
     on_jax,
@@ -115,8 +116,20 @@ def gradient_variance(layer):
 
 
 SHAPES = {
-    expressibility: [("angle", 4, 2), ("CRX", 5, 3), ("re-uploading", 7, 3), ("angle", 12, 2)],
-    entangling_capability: [("angle", 4, 2), ("angle", 3, 20), ("IQP", 7, 1), ("amplitude", 9, 2)],
+    expressibility: [
+        ("angle", 4, 2),
+        ("CRX", 5, 3),
+        ("re-uploading", 7, 3),
+        ("angle", 8, 2),
+        ("angle", 12, 2),
+    ],
+    entangling_capability: [
+        ("angle", 4, 2),
+        ("angle", 3, 20),
+        ("IQP", 7, 1),
+        ("angle", 8, 2),
+        ("amplitude", 9, 2),
+    ],
     gradient_variance: [
         *[("angle", 4, 2), ("CRX", 3, 6), ("IQP", 5, 1), ("amplitude", 7, 2)],
         *[("angle", 8, 2), ("angle", 12, 2)],
@@ -135,15 +148,15 @@ def measure_cases(measure, shape):
         return Case(work, partial(ours, count), rivals, TOLERANCE, limit)
 
     def beside_jax(count):
-        goal, part = (2, N_CIRCUITS) if n_qubits < 12 else (10, N_CIRCUITS // 8)
-        return partly(with_jax, goal, ours, part, count)
+        part = N_CIRCUITS if n_qubits < 12 else N_CIRCUITS // 8
+        return partly(with_jax, jax_goal(n_qubits), ours, part, count)
 
     rivals = [beside_jax(N_CIRCUITS)]
     loop = {"QNode loop": looped}
     if broadcast:
         part = min(N_CIRCUITS, 2**17 >> n_qubits)  # larger batches leave the cache
         rivals.append(partly({"default.qubit": broadcast}, 2, ours, part, N_CIRCUITS))
-        rivals.append(partly(loop, 100 if n_qubits <= 6 else 2, ours, N_LOOPED, N_CIRCUITS))
+        rivals.append(partly(loop, 100 if n_qubits <= 8 else 2, ours, N_LOOPED, N_CIRCUITS))
     has_sizes = looped and shape == ("angle", 4, 2)
     if has_sizes:
         yield case(4, [partly(loop, None, ours, 4, 4)], SMALL_CALL)

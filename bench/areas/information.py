@@ -8,7 +8,7 @@ import pennylane as qml
 import torch
 
 from bench.harness import SMALL_CALL, Case, Rival, partly
-from bench.rivals import first_z, in_chunks, jax, jnp, on_jax, qnode, quantum_fisher
+from bench.rivals import first_z, in_chunks, jax, jax_goal, jnp, on_jax, qnode, quantum_fisher
 from bench.subjects import N_CIRCUITS, angle_draws, rows_for, subject, weights_of
 from hqnn_forge import diagnostics
 from hqnn_forge.models import HybridBinaryClassifier
@@ -70,7 +70,7 @@ def fisher_cases(kind, n_qubits, n_layers):
         return Case(
             f"`effective_dimension{option}`, {name}, {N_DRAWS} draws × {N_ROWS} rows",
             partial(our_spectrum, layer, X[:N_ROWS], N_DRAWS, **options),
-            [Rival({"JAX": partial(spectrum, draws)}, 2)],
+            [Rival({"JAX": partial(spectrum, draws)}, jax_goal(n_qubits))],
             TOLERANCE,
         )
 

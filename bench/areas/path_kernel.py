@@ -59,7 +59,8 @@ def training_case(layer, circuits, X, y, start, epochs):
         return np.stack([start.ravel(), weights.detach().numpy().ravel()])
 
     ways = {name: partial(with_jax, circuit) for name, circuit in circuits.items()}
-    rivals = [partly(ways, 2, ours, epochs // 4, epochs)]
+    goal = 2 if layer.n_qubits < 5 else 3 if layer.n_qubits < 8 else 4
+    rivals = [partly(ways, goal, ours, epochs // 4, epochs)]
     if layer.n_qubits == 4:
         rivals.append(partly({"QNode loop": one_epoch}, 100, ours, 1, epochs))
     work = f"`train_path`, {layer.n_qubits}×{layer.n_layers}, {len(X)} rows, {epochs:,} epochs"
@@ -101,7 +102,7 @@ def kernel_cases(layer, circuits, X, y, steps):
 
     def case(count, *others):
         ways = {name: partial(with_jax, jacobian) for name, jacobian in jacobians.items()}
-        rivals = [partly(ways, 2, ours, N_STEPS if layer.n_qubits < 7 else 8, count), *others]
+        rivals = [partly(ways, 5, ours, N_STEPS if layer.n_qubits < 7 else 8, count), *others]
         work = f"`path_kernel`, {name}, {len(X)} rows, {count} steps"
         return Case(work, partial(ours, count), rivals, TOLERANCE)
 

@@ -13,13 +13,16 @@
 namespace hqnn::engine {
 namespace {
 
+// Below this many amplitudes, a second copy costs less than a NumPy view of the destination.
+constexpr std::size_t kWorthAView = 2048;
+
 const kernels::Amplitudes& kernel() { return kernels::active<kernels::Amplitudes>(); }
 
 // pybind11's own call builds a tuple of the arguments, which costs as much as a narrow gate.
 template <class... Handles>
 void call(py::handle method, const Handles&... arguments) {
-  PyObject* pointers[] = {arguments.ptr()...};
-  PyObject* result = PyObject_Vectorcall(method.ptr(), pointers, sizeof...(arguments), nullptr);
+  const std::array<PyObject*, sizeof...(arguments)> pointers{arguments.ptr()...};
+  PyObject* result = PyObject_Vectorcall(method.ptr(), pointers.data(), pointers.size(), nullptr);
   if (result == nullptr) throw py::error_already_set();
   Py_DECREF(result);
 }
@@ -44,7 +47,8 @@ Stack::Stack(const Program& program, std::size_t row_qubits, Buffer& scratch)
       buffer_(size_ / 2),
       scratch_(scratch),
       get_state_(register_.attr("getState")),
-      update_data_(register_.attr("updateData")) {}
+      update_data_(register_.attr("updateData")),
+      reset_(register_.attr("resetStateVector")) {}
 
 std::size_t Stack::weight_count(std::size_t row_qubits) {
   return std::max(std::size_t{2} << row_qubits, kernels::kMinStackSize);
@@ -57,6 +61,12 @@ void Stack::clear() {
 }
 
 void Stack::load_ground_state() {
+  if (row_qubits_ == 0) {
+    call(reset_);
+    in_register_ = true;
+    in_buffer_ = false;
+    return;
+  }
   clear();
   std::fill_n(reinterpret_cast<Complex*>(buffer_.data), std::size_t{1} << row_qubits_, 1.0);
 }
@@ -82,8 +92,12 @@ void Stack::load(const Complex* states, std::size_t stride, std::size_t n_rows) 
 }
 
 void Stack::store(Complex* states, std::size_t stride, std::size_t n_rows) {
-  const auto* stacked = reinterpret_cast<const Complex*>(read());
   const std::size_t length = std::size_t{1} << program_.n_qubits;
+  if (row_qubits_ == 0 && in_register_ && length >= kWorthAView) {
+    return call(get_state_,
+                py::array_t<Complex>(static_cast<py::ssize_t>(length), states, py::none()));
+  }
+  const auto* stacked = reinterpret_cast<const Complex*>(read());
   if (row_qubits_ == 0) {
     std::copy_n(stacked, length, states);
     return;

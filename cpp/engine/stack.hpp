@@ -61,7 +61,7 @@ class Stack {
   py::object register_;
   Buffer buffer_;
   Buffer& scratch_;
-  py::object get_state_, update_data_;
+  py::object get_state_, update_data_, reset_;
   bool in_register_ = true;
   bool in_buffer_ = false;
 };
