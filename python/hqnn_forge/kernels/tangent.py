@@ -17,6 +17,7 @@ from hqnn_forge._engine import Circuit, Network, exclusively, row_blocks, undist
 from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
 from ._parameters import FlatParameters
+from .overlaps import check_kernel_fits
 from .paths import WeightPath
 
 CALL_BYTES = 2**23
@@ -96,9 +97,9 @@ def path_kernel(
         if right.shape[1:] != left.shape[1:]:
             raise ValueError(f"Y must have rows like those of X, {left.shape}, got {right.shape}")
         shares = _shares(weights, len(path))
-        n_bytes = 8 * len(left) * len(right)
-        check_fits_in_memory(f"a {len(left):,} × {len(right):,} kernel", n_bytes, "use fewer rows")
+        check_kernel_fits(len(left), len(right))
 
+        n_bytes = 8 * len(left) * len(right)
         square = np.array_equal(left, right)
         lefts, rights = (
             row_blocks(len(rows), 8 * jacobians.depth, max(TILE_BYTES, n_bytes))

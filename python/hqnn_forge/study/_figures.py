@@ -14,7 +14,8 @@ from hqnn_forge import _progress
 from hqnn_forge._files import replacing
 from hqnn_forge._text import counted
 
-from ._folder import METHODS, Folder
+from ._folder import Folder
+from ._methods import METHOD_NAMES
 from .grid import Cell
 
 _PAPER_DEPTHS = (1, 5, 10, 15, 20)
@@ -115,6 +116,6 @@ def _draw_accuracy(summary: pd.DataFrame, part: str, panels: Panels) -> None:
             rows = summary[(summary["noise"] == noise) & (summary["method"] == method)]
             mean, spread = rows[f"{part}_accuracy_mean"], rows[f"{part}_accuracy_std"].fillna(0)
             low, high = (mean - spread).clip(lower=0), (mean + spread).clip(upper=1)
-            ax.plot(rows["layers"], mean, ".-", color=colour, label=METHODS[method])
+            ax.plot(rows["layers"], mean, ".-", color=colour, label=METHOD_NAMES[method])
             ax.fill_between(rows["layers"], low, high, color=colour, alpha=0.12, linewidth=0)
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

@@ -15,14 +15,14 @@ from hqnn_forge._files import replacing
 from .grid import Cell, XorGrid
 
 FORMAT_VERSION = 1
-METHODS = {  # in the order of a stored accuracy array, with their names in figures
-    "path_kernel": "path kernel",
-    "unthinned_path_kernel": "unthinned path kernel",
-    "final_tangent_kernel": "final tangent kernel",
-    "untrained_tangent_kernel": "untrained tangent kernel",
-    "trained_circuit": "trained circuit",
-    "oracle": "oracle",
-}
+METHODS = (  # in the order of a stored accuracy array
+    "path_kernel",
+    "unthinned_path_kernel",
+    "final_tangent_kernel",
+    "untrained_tangent_kernel",
+    "trained_circuit",
+    "oracle",
+)
 
 
 class Outcome(NamedTuple):

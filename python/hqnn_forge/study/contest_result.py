@@ -14,6 +14,8 @@ from hqnn_forge import _json, _text
 from hqnn_forge._files import check_destination, replacing
 from hqnn_forge.kernels.geometry import DEFAULT_REGULARIZATION
 
+from ._methods import METHOD_NAMES
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -21,14 +23,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SUFFIXES = (".png", ".pdf", ".svg", ".json")
-_NAMES = {
-    "path_kernel": "path kernel",
-    "final_tangent_kernel": "final tangent kernel",
-    "untrained_tangent_kernel": "untrained tangent kernel",
-    "trained_circuit": "trained circuit",
-    "rbf_svm": "RBF SVM",
-    "rbf_svm_all_features": "RBF SVM, all features",
-}
 
 
 @dataclass(frozen=True)
@@ -160,7 +154,7 @@ class KernelContest:
                 _text.figure(values[method], 3) if method in values else ""
                 for values in (self.geometric_differences, self.concentrations)
             )
-            rows.append([_NAMES[method], str(score), *measures])
+            rows.append([METHOD_NAMES[method], str(score), *measures])
         return "\n".join(_text.aligned(rows, "<>>>"))
 
     def _conclusion(self) -> str:

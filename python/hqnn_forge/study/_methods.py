@@ -1,0 +1,12 @@
+"""The classifiers that a study or a contest sets side by side, by their names for people."""
+
+METHOD_NAMES = {
+    "path_kernel": "path kernel",
+    "unthinned_path_kernel": "unthinned path kernel",
+    "final_tangent_kernel": "final tangent kernel",
+    "untrained_tangent_kernel": "untrained tangent kernel",
+    "trained_circuit": "trained circuit",
+    "oracle": "oracle",
+    "rbf_svm": "RBF SVM",
+    "rbf_svm_all_features": "RBF SVM, all features",
+}
