@@ -240,6 +240,16 @@ FORMS = {
             )
         )
     ),
+    "an evolved Hamiltonian of weights": Form(
+        starting_with(lambda x, w: qml.evolve(qml.Hamiltonian(w[:2], [qml.X(0), qml.Z(0)]), 0.7))
+    ),
+    "an evolved term of weights": Form(starting_with(lambda x, w: qml.evolve(w[0] * qml.X(0)))),
+    "an evolved sum of inputs": Form(
+        starting_with(lambda x, w: qml.evolve(x[0] * qml.X(0) + x[1] * qml.Z(0), 0.7)), series=False
+    ),
+    "an exponential of weights": Form(
+        starting_with(lambda x, w: qml.exp(qml.dot(w[:2], [qml.X(0), qml.Z(0)]), -0.7j))
+    ),
     "operator arithmetic": Form(
         starting_with(lambda x, w: qml.prod(qml.RX(w[0], 0), qml.RY(w[1], 1) ** 2))
     ),

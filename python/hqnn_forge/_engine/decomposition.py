@@ -1,14 +1,34 @@
 """Decomposes PennyLane's operators, also where its own rules fail on tensors."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import pennylane as qml
 from pennylane.operation import Operator
-from pennylane.ops import Conditional, ControlledOp, Evolution
+from pennylane.ops import CompositeOp, Conditional, ControlledOp, Evolution
+from torch import Tensor
 
 
 class UnsupportedError(Exception):
     """The path that was tried cannot run this circuit."""
+
+
+def parameters_of(op: Operator) -> list[Any]:
+    """Its `data`, and the tensors that this leaves out, such as an evolved Hamiltonian's."""
+    found = list(op.data)
+    if not op.hyperparameters and not isinstance(op, CompositeOp):
+        return found
+    pending = [*op.hyperparameters.values(), *getattr(op, "operands", ())]
+    seen = set(map(id, found))
+    while pending:
+        held = pending.pop()
+        if isinstance(held, Operator):
+            pending += parameters_of(held)
+        elif isinstance(held, list | tuple):
+            pending += held
+        elif isinstance(held, Tensor) and id(held) not in seen:
+            found.append(held)
+    return found
 
 
 def parts_of(op: Operator) -> list[Operator]:

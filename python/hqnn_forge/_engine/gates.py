@@ -16,7 +16,7 @@ from pennylane.tape import QuantumScript
 
 from hqnn_forge._checks import to_numpy
 
-from .decomposition import UnsupportedError, decompose
+from .decomposition import UnsupportedError, decompose, parameters_of
 from .program import Column, Gate, Job, Program, Term
 from .tracing import Trace, varies
 
@@ -50,7 +50,7 @@ def _runs_whole(op: Operator) -> bool:
         return True
     small = 0 < len(op.wires) <= MAX_MATRIX_WIRES and not isinstance(op, qml.Identity)
     given = isinstance(op, qml.QubitUnitary) or not op.has_decomposition
-    return bool((small or given) and op.has_matrix and not any(map(varies, op.data)))
+    return bool((small or given) and op.has_matrix and not any(map(varies, parameters_of(op))))
 
 
 def lightning_operations(tape: QuantumScript, mixed: bool = False) -> list[Operator]:

@@ -13,7 +13,7 @@ from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from .batch import Batch, NotApplicableError, Request, check_states_fit
-from .decomposition import UnsupportedError, decompose
+from .decomposition import UnsupportedError, decompose, parameters_of
 from .devices import (
     exact_device,
     exact_transforms,
@@ -24,7 +24,7 @@ from .devices import (
 )
 from .measuring import check_real_outputs, for_backpropagation, side_by_side
 from .tapes import record, used_wires
-from .tracing import bound_operations, is_wrapped, trace, with_parameters
+from .tracing import ROTATIONS, bound_operations, is_wrapped, trace, with_parameters
 
 
 def _is_differentiated(op: Operator) -> bool:
@@ -56,7 +56,7 @@ def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator
     def broadcasts(op: Operator) -> bool:
         if isinstance(op, MidMeasure):
             raise UnsupportedError("the circuit measures midway")
-        if takes_a_batch(op) or not any(isinstance(p, Tensor) for p in op.data):
+        if takes_a_batch(op) or not any(isinstance(p, Tensor) for p in parameters_of(op)):
             return True
         if isinstance(op, Channel):
             return not any(is_wrapped(p) for p in op.data if isinstance(p, Tensor))
@@ -77,7 +77,8 @@ class PennyLaneBatch(Batch):
             row = {name: value[0].clone() for name, value in request.arguments.items()}
             tape, self.returned = record(qnode, row)
             operations = [
-                with_parameters(op, op.data) if op.num_params > 1 else op for op in tape.operations
+                with_parameters(op, op.data) if isinstance(op, ROTATIONS) else op
+                for op in tape.operations
             ]
             self._transforms = exact_transforms(qnode)
         else:

@@ -158,14 +158,14 @@ def bound_operations(trace: Trace, tables: Sequence[Tensor]) -> list[Operator]:
 
 
 def with_parameters(op: Operator, parameters: Sequence[Any]) -> Operator:
-    if any(isinstance(p, Tensor) for p in parameters) and isinstance(op, _ROTATIONS):
+    if any(isinstance(p, Tensor) for p in parameters) and isinstance(op, ROTATIONS):
         # PennyLane's matrices of these fail on a mixture of floats and tensors.
         parameters = [torch.as_tensor(p, dtype=torch.float64) for p in parameters]
     with qml.QueuingManager.stop_recording():
         return qml.ops.functions.bind_new_parameters(op, parameters)
 
 
-_ROTATIONS = (qml.Rot, qml.CRot, qml.U2, qml.U3)
+ROTATIONS = (qml.Rot, qml.CRot, qml.U2, qml.U3)
 _checked: "WeakKeyDictionary[qml.QNode, object]" = WeakKeyDictionary()
 
 

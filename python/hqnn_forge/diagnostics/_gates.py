@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pennylane as qml
@@ -11,10 +10,10 @@ from pennylane.operation import Operator
 from pennylane.ops import MidMeasure, PauliMeasure
 from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.op_math import CompositeOp, Exp, SProd, Sum, SymbolicOp
-from torch import Tensor
 
 import hqnn_forge._engine.decomposition as rules
 from hqnn_forge._core import Content, GateKind
+from hqnn_forge._engine.decomposition import parameters_of as parameters_of
 
 from ._value_reads import ValueReads
 
@@ -31,24 +30,6 @@ _USUAL_KINDS = {
     **dict.fromkeys([qml.RZ, qml.PhaseShift, qml.MultiRZ, qml.CZ], GateKind.DIAGONAL),
 }
 _MAY_CHANGE_TRACE = (MidMeasure, PauliMeasure, qml.Projector, qml.Hermitian, Sum, SProd)
-
-
-def parameters_of(op: Operator) -> list[Any]:
-    """Its `data`, and the tensors that this leaves out, such as an evolved Hamiltonian's."""
-    found = list(op.data)
-    if type(op) in _USUAL_KINDS:
-        return found
-    pending = [*op.hyperparameters.values(), *getattr(op, "operands", ())]
-    seen = set(map(id, found))
-    while pending:
-        held = pending.pop()
-        if isinstance(held, Operator):
-            pending += parameters_of(held)
-        elif isinstance(held, list | tuple):
-            pending += held
-        elif isinstance(held, Tensor) and id(held) not in seen:
-            found.append(held)
-    return found
 
 
 def is_trainable(op: Operator) -> bool:

@@ -19,6 +19,7 @@ MOST_BYTES = 2**31
 _FAST_AMPLITUDE = 3e-10
 _GENERAL_AMPLITUDE = 2e-8
 _LONE_ROW = 1.5e-4  # what PennyLane adds where rows cannot run together
+_GATES_PER_CALL = 20  # a lone row's fixed cost, in gates
 _RUNS_PER_GRADIENT = 6
 
 
@@ -35,7 +36,8 @@ class Budget:
         n_amplitudes: int = (4 if circuit.may_be_mixed else 2) ** circuit.n_qubits
         is_fast = path.startswith("fast")
         per_gate = n_amplitudes * (_FAST_AMPLITUDE if is_fast else _GENERAL_AMPLITUDE)
-        self.run = max(n_gates, 1) * (per_gate + _LONE_ROW * ("a row at a time" in path))
+        lone_row = (n_gates + _GATES_PER_CALL) * _LONE_ROW * ("a row at a time" in path)
+        self.run = max(n_gates, 1) * per_gate + lone_row
         self.gradient = _RUNS_PER_GRADIENT * self.run
         self.state_bytes = 16 * n_amplitudes
         # Backpropagation keeps a few states for every gate; the adjoint method, a few in all.
