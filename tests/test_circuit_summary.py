@@ -201,6 +201,14 @@ def test_a_sample_is_found_for_any_embedding(embed, width, zeros):
     assert "nan" not in draw_circuit(layer)
 
 
+@pytest.mark.parametrize(("width", "n_ry"), [(8, 7), (4, 6), (2, 4)])
+def test_the_sample_of_an_amplitude_layer_needs_every_gate(width, n_ry):
+    layer = AmplitudeEncodingLayer(3, 1, width)
+    assert sample_input(layer=layer).tolist() == [-1, *range(2, width + 1)]
+    counts = circuit_summary(layer).gate_counts
+    assert (counts["RY"], counts["RZ"]) == (n_ry, 7)
+
+
 def test_drawing_equals_pennylanes():
     layer = QuantumEncodingLayer(3, 1)
 

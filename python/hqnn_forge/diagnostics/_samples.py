@@ -1,7 +1,7 @@
 """Tapes of a model's circuit for made-up samples, and the inert weights that they show."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from typing import NamedTuple
 
 import pennylane as qml
@@ -9,7 +9,14 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, example_rows, exclusively, recording_gradients, undisturbed
+from hqnn_forge._engine import (
+    ROW_FORMS,
+    Circuit,
+    example_rows,
+    exclusively,
+    recording_gradients,
+    undisturbed,
+)
 
 from ._gates import LOGICAL_GATE_SET, decompose, is_trainable
 from ._inert import inert_entries
@@ -46,9 +53,11 @@ def trial_on(circuit: Circuit, samples: Iterable[Tensor], weights: dict[str, Ten
 
 
 def default_trial(circuit: Circuit) -> Trial:
-    """On zeros if the layer accepts them, or else on a generic sample."""
-    *generic, zeros = example_rows(circuit.n_features)
-    return trial_on(circuit, [zeros, *generic], own_weights(circuit))
+    """On zeros if the layer accepts them, or else on [-1, 2, 3, ...] in a form that it accepts."""
+    ramp = torch.arange(1, circuit.n_features + 1, dtype=torch.float64)
+    ramp[:1] *= -1
+    samples = [torch.zeros_like(ramp), *(form(ramp) for form in ROW_FORMS)]
+    return trial_on(circuit, chain(samples, example_rows(len(ramp))), own_weights(circuit))
 
 
 def generic_trial(circuit: Circuit, trainable: Collection[str] | None = None) -> Trial:

@@ -186,13 +186,13 @@ def draw_circuit(target: nn.Module, inputs: Tensor | None = None, decimals: int 
         return str(qml.drawer.tape_text(tape, decimals=decimals))
 
 
-def sample_input(target: nn.Module) -> Tensor:
+def sample_input(layer: nn.Module) -> Tensor:
     """The float64 sample on which a model's circuit is summarised and, by default, drawn.
 
-    It is zeros if the quantum layer accepts them. Otherwise, as for an amplitude encoding, it is a
-    fixed vector of distinct entries and both signs, which needs every gate of a state preparation.
+    It is zeros if the quantum layer accepts them. Otherwise, as for an amplitude encoding, it is
+    ``[-1, 2, 3, ..., n_features]``, which needs every gate of a state preparation.
     """
-    return default_trial(Circuit(target)).sample
+    return default_trial(Circuit(layer)).sample
 
 
 def _default_gates(circuit: Circuit, generic: Trial) -> list[Operator]:
