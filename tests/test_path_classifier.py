@@ -28,6 +28,12 @@ def quick(**options):
     return PathKernelClassifier(**{"n_layers": 3, "epochs": 5, "random_state": 0} | options)
 
 
+def test_a_seeded_fit_leaves_numpys_generator_alone():
+    before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    quick().fit(X[:20], Y[:20])
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
+
+
 def test_it_keeps_scikit_learns_contract():
     results = check_estimator(quick(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 50

@@ -17,7 +17,7 @@ def to_tensor(name: str, values: Any) -> Tensor:
     array = to_numbers(values)  # torch alone would read a list of floats as float32
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, got {type(values).__name__} of {array.dtype}")
-    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
 
 
 def real_tensor(name: str, values: Any) -> Tensor:

@@ -9,7 +9,7 @@ import pennylane as qml
 import torch
 from torch import Tensor, nn
 
-from hqnn_forge._checks import to_numpy
+from hqnn_forge._tensors import to_tensor
 
 from .batch import NotApplicableError
 from .layer import EngineLayer, as_rows
@@ -47,7 +47,7 @@ def replaced_forward(layer: nn.Module, forward: Callable[[Tensor], Tensor]) -> I
 
 def model_input(model: nn.Module, layer: nn.Module | None, X: Any) -> Tensor:
     """Data in the dtype and place that the model's classical part takes; float64 if it has none."""
-    data = X.detach() if isinstance(X, Tensor) else torch.tensor(to_numpy(X))
+    data = to_tensor("X", X).detach()
     quantum = {id(p) for p in layer.parameters()} if layer is not None else set()
     own = (t for t in (*model.parameters(), *model.buffers()) if id(t) not in quantum)
     first = next((t for t in own if t.is_floating_point()), None)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from hqnn_forge._checks import check_choice, data_rows, to_numpy
 from hqnn_forge._engine import Batch, Circuit, row_blocks, undisturbed
+from hqnn_forge._tensors import real_tensor
 
 from ._draws import drawing_inputs, seeded, split_columns
 
@@ -81,7 +82,7 @@ def fixed_input(circuit: Circuit, inputs: Any) -> Tensor | None:
             f"inputs must be 'random' or one row of {circuit.n_features} features, "
             f"got shape {row.shape}"
         )
-    fixed = torch.tensor(data_rows("inputs", row[None]), dtype=torch.float64)
+    fixed = real_tensor("inputs", data_rows("inputs", row[None]))
     circuit.note_inputs(fixed)
     return fixed
 

@@ -107,7 +107,7 @@ class EffectiveDimensionResult:
     effective_dimension: float
     normalized_effective_dimension: float
     mean_normalized_spectrum: Tensor = field(compare=False)
-    standard_error: float = field(default=math.nan, compare=False)
+    standard_error: float = field(default=math.nan, compare=False, kw_only=True)
 
     @property
     def normalized_standard_error(self) -> float:

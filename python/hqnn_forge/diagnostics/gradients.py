@@ -78,7 +78,7 @@ class GradientVarianceResult:
     mean_variance: float
     per_parameter: Tensor = field(compare=False)
     per_tensor: Mapping[str, Tensor] = field(default_factory=dict, compare=False)
-    total_variance_error: float = field(default=math.nan, compare=False)
+    total_variance_error: float = field(default=math.nan, compare=False, kw_only=True)
 
     @property
     def mean_variance_error(self) -> float:

@@ -170,7 +170,8 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         trained = self._trained_output(model)
         weights = alignment_weights(trained, path, X, y) if self.weighting == "alignment" else None
         kernel = path_kernel(trained, path, X, weights=weights).numpy()
-        svm = SVC(kernel="precomputed", C=self.C).fit(kernel, y)
+        # The seed changes no result, but without one SVC draws from NumPy's global generator.
+        svm = SVC(kernel="precomputed", C=self.C, random_state=0).fit(kernel, y)
         return model, whole, path, weights, svm, svm.decision_function(kernel)
 
     def _new_model(self, n_features: int) -> nn.Module:

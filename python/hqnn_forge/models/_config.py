@@ -1,12 +1,11 @@
 """A classifier's constructor arguments: which go together, and the layer that they describe."""
 
-import math
 from typing import Any
 
 from torch import nn
 
 from hqnn_forge import encoding
-from hqnn_forge._checks import check_choice, check_count
+from hqnn_forge._checks import check_choice, check_count, check_number
 from hqnn_forge._limits import MAX_LAYER_QUBITS
 from hqnn_forge.encoding._backend import check_seed, requested_backend, resolve_backend
 from hqnn_forge.encoding._base import EncodingLayer
@@ -43,10 +42,12 @@ def checked_config(arguments: Config) -> Config:
     )
     check_choice("init_strategy", config["init_strategy"], ("restricted", "block_local", "normal"))
     check_choice("encoder_activation", config["encoder_activation"], ACTIVATIONS)
-    if not 0 <= config["dropout_p"] < 1:
+    for name in ("dropout_p", "init_std"):
+        check_number(name, config[name])
+    if config["dropout_p"] >= 1:
         raise ValueError(f"dropout_p must be in [0, 1), got {config['dropout_p']!r}")
-    if not 0 < config["init_std"] < math.inf:
-        raise ValueError(f"init_std must be positive and finite, got {config['init_std']!r}")
+    if config["init_std"] == 0:
+        raise ValueError(f"init_std must be positive, got {config['init_std']!r}")
     if not isinstance(encoder := config["classical_encoder"], nn.Module | None):
         raise TypeError(f"classical_encoder must be a torch.nn.Module, got {encoder!r}")
     _refuse_ignored_options(config)
