@@ -117,7 +117,8 @@ def test_generated_circuits(seed):
     [("two branches", [False, True]), ("bits", [False, False]), ("a product", [False, True])],
 )
 def test_unused_inputs(name, expected):
-    assert unused_inputs(Circuit(layer_of(GATES[name][0]))).tolist() == expected
+    layer = as_layer(layer_of(GATES[name][0]), n_features=2)
+    assert unused_inputs(Circuit(layer)).tolist() == expected
 
 
 def test_every_amplitude_is_used():

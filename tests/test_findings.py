@@ -109,8 +109,22 @@ def test_unused_inputs():
     assert (finding["severity"], finding["evidence"]) == ("warning", {"indices": [2], "of": 3})
 
 
-def test_inputs_beyond_a_guessed_width_are_only_a_note():
-    assert found(layer(sound, 2, wires=3))["unused-inputs"]["severity"] == "note"
+def test_an_idle_wire_is_not_taken_for_an_unused_input():
+    assert list(found(layer(sound, 2, wires=3))) == ["unused-wires"]
+
+
+def test_the_last_inputs_of_a_guessed_width_are_only_a_note():
+    def circuit(inputs, weights):
+        qml.RZ(inputs[..., 2], 2)
+        return sound(inputs, weights)
+
+    assert found(layer(circuit, 2, wires=3))["unused-inputs"]["severity"] == "note"
+
+
+def test_a_linear_layer_shows_unused_inputs_without_data():
+    model = torch.nn.Sequential(torch.nn.Linear(5, 4), layer(sound, 2))
+    finding = found(model)["unused-inputs"]
+    assert (finding["severity"], finding["evidence"]) == ("warning", {"indices": [2, 3], "of": 4})
 
 
 def test_unused_wires():

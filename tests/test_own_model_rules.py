@@ -53,6 +53,34 @@ def test_a_square_batch():
     assert_figures(kernel, [[0.0873, 0.1904], [0.1904, 0.4150]])
 
 
+@pytest.mark.parametrize(
+    "stored", [lambda a: a[..., ::-1].copy()[..., ::-1], lambda a: a.astype(">f8")]
+)
+@pytest.mark.parametrize(
+    "measure",
+    [
+        kernels.tangent_kernel,
+        lambda layer, data: kernels.quantum_kernel_matrix(data, layer),
+        lambda layer, data: diagnostics.fisher_information_spectrum(layer, data),
+        lambda layer, data: diagnostics.expressibility(layer, 3, inputs=data[0]).fidelities,
+    ],
+)
+def test_reversed_and_big_endian_arrays(measure, stored):
+    layer = layer_at(turns, 2, w=[0.2, 0.4])
+    assert_close(measure(layer, stored(X.numpy())), measure(layer, X))
+
+
+def test_weights_are_not_called_dead_from_zeros_alone():
+    def circuit(inputs, w):
+        if w.item() not in (0, 0.5):
+            raise RuntimeError("not here")
+        qml.RX(w[0], 0)
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(RuntimeError, match="not here"):
+        diagnostics.dead_weights(layer_at(circuit, 1, w=[0.5]))
+
+
 def test_integer_inputs():
     kernel = kernels.tangent_kernel(layer_at(turns, 1, w=[0.5]), torch.tensor([[1], [2]]))
     assert_figures(kernel.diagonal(), [0.9950, 0.3582])
@@ -112,6 +140,19 @@ def test_a_linear_layer_before_the_circuit_gives_its_width(before, n_qubits):
     model = nn.Sequential(before, Form(circuit, None).layer(), nn.Linear(5, 1))
     assert diagnostics.circuit_summary(model).n_qubits == n_qubits
     assert diagnostics.expressibility(model, 2).n_qubits == n_qubits
+
+
+@pytest.mark.parametrize(
+    ("embed", "width"),
+    [(qml.AngleEmbedding, 2), (partial(qml.AmplitudeEmbedding, normalize=True), 4)],
+)
+def test_an_embedding_on_some_of_the_wires_gives_its_width(embed, width):
+    def circuit(inputs, w):
+        embed(inputs, [0, 1])
+        qml.RY(w, 0)
+        return qml.expval(qml.Z(0))
+
+    assert Circuit(layer_at(circuit, 3, w=0.5)).n_features == width
 
 
 def test_the_width_of_the_data_replaces_a_guess():

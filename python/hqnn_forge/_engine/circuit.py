@@ -117,17 +117,20 @@ class Circuit:
         """The width of the layer's input. Set it, before use, where data shows it."""
         if (stated := self.stated_features) is not None:
             return stated
-        if (fed := self._width_fed()) is not None:
-            return fed
+        if self.fed_features is not None:
+            return self.fed_features
         declared = self.qnode.device.wires
         if declared:
             widths = [len(declared), 2 ** min(len(declared), 20)]
         else:
             widths = [len(self._first_tape(range(1, MAX_GUESSED_WIDTH + 1))[1].wires)]
-        width, self._example = self._first_tape([*widths, *range(1, MAX_GUESSED_WIDTH + 1)])
+        # An embedding takes fewer inputs than it has wires, so of those the widest is meant.
+        widths += [*range(widths[0] - 1, 0, -1), *range(widths[0] + 1, MAX_GUESSED_WIDTH + 1)]
+        width, self._example = self._first_tape(widths)
         return width
 
-    def _width_fed(self) -> int | None:
+    @_cached
+    def fed_features(self) -> int | None:
         """The width that the model gives its layer, if a `Linear` before the layer fixes it."""
         sizes = {m.in_features for m in self.model.modules() if isinstance(m, nn.Linear)}
         widths = set()

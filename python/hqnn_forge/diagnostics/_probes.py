@@ -25,6 +25,9 @@ class Probes(NamedTuple):
     def rows(self, index: slice | Tensor) -> "Probes":
         return Probes(self.inputs[index], {n: w[index] for n, w in self.weights.items()})
 
+    def are_whole(self) -> bool:
+        return not any(values.frac().any() for values in (self.inputs, *self.weights.values()))
+
 
 def probe_rounds(circuit: Circuit, is_smooth: bool) -> Iterator[Probes]:
     """Two generic rows, which settle most questions, and then rows of every size and sign."""
@@ -44,13 +47,15 @@ def probe_rounds(circuit: Circuit, is_smooth: bool) -> Iterator[Probes]:
     if is_smooth:
         yield split(torch.cat([size * uniform(1) for size in _SIZES]))
         return
+    whole = [torch.zeros(1, width, dtype=torch.float64)]
     for size in (math.pi, *_SIZES):
         mixed, positive = size * uniform(_N_PIECEWISE_DRAWS), size * (3 + uniform(1)) / 4
         is_input = torch.arange(width) < circuit.n_features
         opposed = torch.where(is_input, positive, -positive)
-        whole = mixed.round() if size in (math.pi, 1.0) else mixed[:0]
-        yield split(torch.cat([mixed, positive, -positive, opposed, -opposed, whole]))
-    yield split(torch.zeros(1, width, dtype=torch.float64))
+        if size in (math.pi, 1.0):
+            whole.append(mixed.round())
+        yield split(torch.cat([mixed, positive, -positive, opposed, -opposed]))
+    yield split(torch.cat(whole))
 
 
 def results_where_accepted(

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from hqnn_forge._engine import Circuit, check_local, check_real_outputs, row_blo
 from ._draws import split_columns
 from ._gates import MAX_MATRIX_WIRES
 from ._probes import Probes, output_size, probe_rounds, results_where_accepted
-from ._samples import generic_trial, inert_masks
+from ._samples import Trial, generic_trial, inert_masks, trial_on
 
 ROUNDING = 1e-13  # of an output of size 1, after thousands of gates
 
@@ -63,7 +64,23 @@ def dead_weights(target: nn.Module) -> dict[str, Tensor]:
 def unused_inputs(circuit: Circuit) -> Tensor:
     """A mask of the layer's inputs that change no output, also by way of a branch or a bit."""
     every = torch.ones(circuit.n_features, dtype=torch.bool)
-    return _without_effect(circuit, every, generic_trial(circuit).is_smooth, _changes)
+    trial = generic_trial(circuit)
+    unused = _without_effect(circuit, every, trial.is_smooth, _changes)
+    if circuit.stated_features is None and not unused.all():  # the guess may be too wide
+        unused[_width_read(circuit, trial) :] = False
+    return unused
+
+
+def _width_read(circuit: Circuit, trial: Trial) -> int:
+    """How much of the trial's sample it takes to make the same circuit."""
+    width = len(trial.sample)
+    with suppress(Exception):  # a layer may refuse a narrower row in any way it likes
+        while width > 1:
+            narrower = trial_on(circuit, [trial.sample[: width - 1]], trial.weights)
+            if not qml.equal(narrower.tape, trial.tape):
+                break
+            width -= 1
+    return width
 
 
 def _without_effect(
@@ -86,9 +103,11 @@ def _without_effect(
                 run = partial(effects, variant, suspects)
                 for sizes in results_where_accepted(variant, probes, run):
                     suspects &= ~(sizes > 1).any(dim=0)
-                    seen |= sizes.isfinite().any(dim=0)
+                    if not probes.are_whole():  # at 0, many a live weight has no effect
+                        seen |= sizes.isfinite().any(dim=0)
     if not seen[suspects].all():
-        effects(circuit, suspects, probes)  # raises the circuit's own error, if it has one
+        generic = next(probe_rounds(circuit, is_smooth))
+        effects(circuit, suspects, generic)  # raises the circuit's own error, if it has one
         raise ValueError("the circuit's outputs or their derivatives are not finite at any probe")
     return suspects
 

@@ -50,11 +50,11 @@ class Sections:
         self.plot_data: dict[str, Any] = {}
         self._layer = circuit.layer
         rows = self._first_rows()
-        if rows is None:
-            rows = circuit.prepare(sample_input(circuit.layer)[None])
-        elif circuit.stated_features is None:
+        if circuit.stated_features is None and (rows is not None or circuit.fed_features):
             # Left to itself, a diagnostic that draws its own inputs would guess their width.
             self._layer = as_layer(circuit.torch_layer, n_features=circuit.n_features)
+        if rows is None:
+            rows = circuit.prepare(sample_input(self._layer)[None])
         # Most sections give each row weights of its own, which some gates make slower.
         weights = {
             name: torch.stack([circuit.weights[name].detach()] * 2) for name in circuit.trainable
