@@ -13,7 +13,7 @@ from pennylane.ops.op_math import CompositeOp, Exp, SProd, Sum, SymbolicOp
 
 import hqnn_forge._engine.decomposition as rules
 from hqnn_forge._core import Content, GateKind
-from hqnn_forge._engine.decomposition import parameters_of as parameters_of
+from hqnn_forge._engine import parameters_of
 
 from ._value_reads import ValueReads
 

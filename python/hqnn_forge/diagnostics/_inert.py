@@ -14,10 +14,10 @@ from torch import Tensor
 
 from hqnn_forge import _core
 from hqnn_forge._core import Content, GateKind
-from hqnn_forge._engine import recording_gradients
+from hqnn_forge._engine import parameters_of, recording_gradients
 
 from ._dependence import entries_feeding
-from ._gates import decompose, gate_kind, measured_content, parameters_of
+from ._gates import decompose, gate_kind, measured_content
 
 _ROT_FACTORS = (GateKind.DIAGONAL, GateKind.MIXING, GateKind.DIAGONAL)  # RZ(φ), RY(θ), RZ(ω)
 _MARKERS = (qml.Barrier, qml.Snapshot, qml.WireCut)

@@ -10,10 +10,10 @@ from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, recording_gradients
+from hqnn_forge._engine import Circuit, parameters_of, recording_gradients
 
 from ._dependence import entries_feeding
-from ._gates import decompose, is_trainable, parameters_of
+from ._gates import decompose, is_trainable
 from ._samples import _probes, generic_trial
 
 MAX_DRAWN_GATES = 400
