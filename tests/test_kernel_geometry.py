@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -89,3 +90,10 @@ def test_concentration_resolves_a_tiny_spread_around_a_large_mean():
 def test_concentration_refuses_bad_kernels(K):
     with pytest.raises(ValueError, match="K must"):
         kernel_concentration(K)
+
+
+def test_a_data_frame_of_nullable_numbers():
+    kernel = two_kernels(5)[0]
+    assert kernel_concentration(pd.DataFrame(kernel, dtype="Float64")) == kernel_concentration(
+        kernel
+    )

@@ -27,7 +27,7 @@ ONE_RUN = replace(GRID, noise=[0.1], layers=[2], repeats=1)
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    xor_study(folder, GRID, jobs=1)
+    xor_study(folder, GRID, n_jobs=1)
     return folder
 
 
@@ -156,7 +156,7 @@ def test_a_killed_study_leaves_no_worker_and_resumes(finished, tmp_path, no_figu
         run.kill()
     before = cell_times(tmp_path)
     assert 0 < len(before) < 24
-    xor_study(tmp_path, GRID, jobs=1)
+    xor_study(tmp_path, GRID, n_jobs=1)
     assert before.items() <= cell_times(tmp_path).items()
     assert (tmp_path / "results.csv").read_bytes() == (finished / "results.csv").read_bytes()
     _, left = psutil.wait_procs(workers, timeout=5)

@@ -71,7 +71,7 @@ def thread_cases():
         yield Case(f"{work}, all threads", run, [rival])
 
 
-def worker_case(n_draws=4500):
+def worker_case(n_draws=9000):
     """Our time includes the start of the workers."""
     layer, name = subject("angle", 14, 4)
 

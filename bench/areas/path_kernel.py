@@ -163,7 +163,7 @@ def study_cases(folder):
         return [accuracies[method].mean for method in CONTEST_METHODS]
 
     def xor_study():
-        results = study.xor_study(tempfile.mkdtemp(dir=folder), study.XorGrid(**XOR_GRID), jobs=1)
+        results = study.xor_study(tempfile.mkdtemp(dir=folder), study.XorGrid(**XOR_GRID), n_jobs=1)
         return results.groupby("method")["test_accuracy"].mean()[XOR_METHODS]
 
     yield classifier_case(X, y)

@@ -8,6 +8,7 @@ from .circuit import torch_layers as torch_layers
 from .decomposition import UnsupportedError as UnsupportedError
 from .decomposition import decompose as decompose
 from .decomposition import parameters_of as parameters_of
+from .decomposition import parts_of as parts_of
 from .devices import check_local as check_local
 from .devices import own_transforms as own_transforms
 from .interception import first_inputs as first_inputs

@@ -72,7 +72,7 @@ def xor_study(
         seed=seed,
     )
     with terminal.working():
-        results = study.xor_study(out, grid, jobs=jobs, scheduler=scheduler)
+        results = study.xor_study(out, grid, n_jobs=jobs, scheduler=scheduler)
     records = _pooled(results)
     terminal.show(_describe(records, out), {"format_version": 1, "test_accuracy": records}, as_json)
 

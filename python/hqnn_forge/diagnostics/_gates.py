@@ -11,9 +11,8 @@ from pennylane.ops import MidMeasure, PauliMeasure
 from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.op_math import CompositeOp, Exp, SProd, Sum, SymbolicOp
 
-import hqnn_forge._engine.decomposition as rules
 from hqnn_forge._core import Content, GateKind
-from hqnn_forge._engine import parameters_of
+from hqnn_forge._engine import UnsupportedError, decompose, parameters_of, parts_of
 
 from ._value_reads import ValueReads
 
@@ -36,7 +35,7 @@ def is_trainable(op: Operator) -> bool:
     return any(map(qml.math.requires_grad, parameters_of(op)))
 
 
-def decompose(
+def expanded(
     operations: Iterable[Operator], keep: Callable[[Operator], bool], *, any_weights: bool = False
 ) -> list[Operator]:
     """The operations, each decomposed until `keep` accepts it or it has no decomposition.
@@ -44,22 +43,20 @@ def decompose(
     With `any_weights`, a trainable gate also stays whole if its decomposition looks at the values
     of its parameters, as that of a matrix does, and so may hold for the present weights only.
     """
-    return rules.decompose(
-        operations, keep, lambda op: _parts(op, any_weights and is_trainable(op))
-    )
+    return decompose(operations, keep, lambda op: _parts(op, any_weights and is_trainable(op)))
 
 
 def _parts(op: Operator, without_reading: bool) -> list[Operator] | None:
     """PennyLane has several rules that fail on tensors but not on arrays."""
     if isinstance(op, qml.GlobalPhase):  # which would decompose to nothing
         return None
-    with suppress(rules.UnsupportedError), ValueReads() as reads:
-        parts = rules.parts_of(op)
+    with suppress(UnsupportedError), ValueReads() as reads:
+        parts = parts_of(op)
         return None if without_reading and reads.seen else parts
     if without_reading or not op.has_decomposition:
         return None
-    with suppress(rules.UnsupportedError):
-        return rules.parts_of(bind_new_parameters(op, qml.math.unwrap(op.data)))
+    with suppress(UnsupportedError):
+        return parts_of(bind_new_parameters(op, qml.math.unwrap(op.data)))
     return None
 
 

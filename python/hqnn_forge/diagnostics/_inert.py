@@ -17,7 +17,7 @@ from hqnn_forge._core import Content, GateKind
 from hqnn_forge._engine import parameters_of, recording_gradients
 
 from ._dependence import entries_feeding
-from ._gates import decompose, gate_kind, measured_content
+from ._gates import expanded, gate_kind, measured_content
 
 _ROT_FACTORS = (GateKind.DIAGONAL, GateKind.MIXING, GateKind.DIAGONAL)  # RZ(φ), RY(θ), RZ(ω)
 _MARKERS = (qml.Barrier, qml.Snapshot, qml.WireCut)
@@ -149,7 +149,7 @@ def _has_scalar_parameters(op: Operator) -> bool:
 
 
 def _scalar_gates(tape: QuantumScript, *, any_weights: bool = False) -> list[Operator]:
-    gates = decompose(tape.operations, _has_scalar_parameters, any_weights=any_weights)
+    gates = expanded(tape.operations, _has_scalar_parameters, any_weights=any_weights)
     for op in gates:
         if not (_has_scalar_parameters(op) or (any_weights and op.has_decomposition)):
             raise ValueError(

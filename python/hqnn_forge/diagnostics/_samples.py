@@ -18,7 +18,7 @@ from hqnn_forge._engine import (
     undisturbed,
 )
 
-from ._gates import LOGICAL_GATE_SET, decompose, is_trainable
+from ._gates import LOGICAL_GATE_SET, expanded, is_trainable
 from ._inert import inert_entries
 from ._value_reads import ValueReads
 
@@ -96,7 +96,7 @@ def _masks(trial: Trial, names: Sequence[str]) -> list[Tensor]:
     # What precedes every trainable gate decides nothing, and may be a costly state preparation.
     relevant = dropwhile(lambda op: not is_trainable(op), trial.tape.operations)
     with exclusively, recording_gradients():
-        gates = decompose(relevant, lambda op: op.name in LOGICAL_GATE_SET, any_weights=True)
+        gates = expanded(relevant, lambda op: op.name in LOGICAL_GATE_SET, any_weights=True)
         return inert_entries(gates, trial.tape.measurements, [trial.weights[n] for n in names])
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from hqnn_forge._engine import Circuit, parameters_of, recording_gradients
 
 from ._dependence import entries_feeding
-from ._gates import decompose, is_trainable
+from ._gates import expanded, is_trainable
 from ._samples import _probes, generic_trial
 
 MAX_DRAWN_GATES = 400
@@ -99,7 +99,7 @@ def _gates(tape: QuantumScript) -> list[Operator]:
         )
 
     with recording_gradients():
-        gates = decompose(tape.operations, stays_whole, any_weights=True)
+        gates = expanded(tape.operations, stays_whole, any_weights=True)
         return [op for op in gates if not isinstance(op, _MARKERS)]
 
 

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count, to_numpy
 from hqnn_forge._engine import Circuit, exclusively, recording_gradients
 
-from ._gates import LOGICAL_GATE_SET, decompose
+from ._gates import LOGICAL_GATE_SET, expanded
 from ._inert import count_inert_parameters, count_inert_weights
 from ._samples import Trial, default_trial, generic_trial, inert_masks, own_weights, trial_on
 from ._value_reads import ValueReads
@@ -207,7 +207,7 @@ def _default_gates(circuit: Circuit, generic: Trial) -> list[Operator]:
 
 def _logical_gates(tape: QuantumScript) -> list[Operator]:
     with exclusively, recording_gradients():
-        return [op for op in decompose(tape.operations, _is_logical) if not _is_global_phase(op)]
+        return [op for op in expanded(tape.operations, _is_logical) if not _is_global_phase(op)]
 
 
 def _given_trial(circuit: Circuit, inputs: Any) -> Trial:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hqnn_forge._checks import check_finite, check_fits_in_memory, check_number, to_numpy
+from hqnn_forge._checks import check_finite, check_fits_in_memory, check_number, to_numbers
 
 DEFAULT_REGULARIZATION = 1e-2
 
@@ -109,7 +109,7 @@ def kernel_concentration(K: Any) -> float:
 
 
 def _square(name: str, values: Any) -> NDArray[np.float64]:
-    kernel = to_numpy(values)
+    kernel = to_numbers(values)
     if kernel.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got {kernel.dtype} values")
     if kernel.ndim != 2 or not 0 < len(kernel) == kernel.shape[1]:

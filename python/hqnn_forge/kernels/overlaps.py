@@ -37,8 +37,7 @@ def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
     left, right = _as_states("states", states_x, states_y, ndim=2)
     if _carry_gradients(left, right):
         return _differentiable_gram(_fidelities, left, right)
-    others = None if right is None else right.numpy(force=True)
-    return torch.from_numpy(_tiled_fidelities(left.numpy(force=True), others))
+    return torch.from_numpy(_tiled_fidelities(left, right))
 
 
 def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
@@ -115,14 +114,17 @@ def _differentiable_gram(
     return kernel.triu() + kernel.triu(1).T if y is None else kernel
 
 
-def _tiled_fidelities(x: NDArray[Any], y: NDArray[Any] | None) -> NDArray[np.float64]:
-    """In tiles that stay in the cache. Without `y`, the upper ones are mirrored."""
-    others = (x if y is None else y).conj()
+def _tiled_fidelities(x: Tensor, y: Tensor | None) -> NDArray[np.float64]:
+    """In tiles that stay in the cache. Without `y`, the upper ones are mirrored.
+
+    torch multiplies, as NumPy's threads would compete with its own; NumPy transposes far faster.
+    """
+    others = x if y is None else y
     kernel = np.empty((len(x), len(others)))
     for top in range(0, len(x), _TILE):
         for left in range(top if y is None else 0, len(others), _TILE):
             rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
-            parts = (x[rows] @ others[columns].T).view(np.float64)
+            parts = (x[rows] @ others[columns].mH).numpy(force=True).view(np.float64)
             tile = np.square(parts, out=parts)[:, ::2] + parts[:, 1::2]
             if y is None:
                 tile = np.maximum(tile, tile.T) if top == left else tile

@@ -21,12 +21,14 @@ Finished = Generator[tuple[Cell, Outcome], None, None]
 _CONNECT_SECONDS = 10
 
 
-def on_this_machine(grid: XorGrid, cells: Sequence[Cell], jobs: int) -> Finished:
+def on_this_machine(grid: XorGrid, cells: Sequence[Cell], n_jobs: int) -> Finished:
     # Loky starts fresh interpreters: a forked copy of torch's thread pool can hang.
     with joblib.parallel_config(
         "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
     ):
-        run = joblib.Parallel(min(jobs, len(cells)), return_as="generator_unordered", batch_size=1)
+        run = joblib.Parallel(
+            min(n_jobs, len(cells)), return_as="generator_unordered", batch_size=1
+        )
     try:
         yield from run(joblib.delayed(_run)(cell, grid) for cell in cells)
     except BrokenExecutor as error:

@@ -19,7 +19,7 @@ def xor_study(
     out: str | os.PathLike[str],
     grid: XorGrid | None = None,
     *,
-    jobs: int | None = None,
+    n_jobs: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
     """Run a study, or the part of it that is still missing, and write its tables and figures.
@@ -30,7 +30,7 @@ def xor_study(
         The study's folder. Each run is saved there as it finishes.
     grid : XorGrid, optional
         By default the paper's. A folder that was made with another grid is refused.
-    jobs : int, optional
+    n_jobs : int, optional
         The number of local processes, by default one for each core. No result depends on it.
     scheduler : str, optional
         The address of a Dask scheduler, whose workers then do the runs.
@@ -40,14 +40,14 @@ def xor_study(
     pandas.DataFrame
         What ``results.csv`` holds: a row for each run and method.
     """
-    if jobs is not None and scheduler is not None:
-        raise ValueError("jobs counts local processes, so it cannot go with a scheduler")
-    jobs = _core.thread_count() if jobs is None else check_count("jobs", jobs)
+    if n_jobs is not None and scheduler is not None:
+        raise ValueError("n_jobs counts local processes, so it cannot go with a scheduler")
+    n_jobs = _core.thread_count() if n_jobs is None else check_count("n_jobs", n_jobs)
     folder = Folder(out, grid or XorGrid())
     if missing := folder.missing_cells():
         n_cells = len(folder.grid.cells())
         finished = (
-            _workers.on_this_machine(folder.grid, missing, jobs)
+            _workers.on_this_machine(folder.grid, missing, n_jobs)
             if scheduler is None
             else _workers.on_cluster(folder.grid, missing, scheduler)
         )
