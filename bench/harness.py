@@ -100,6 +100,8 @@ def duration(seconds):
 def measure(case, quick=False):
     """The case's row, once every rival's answer has agreed with ours."""
     time.sleep(0.1)  # the idle threads of BLAS and OpenMP spin for a while after the last case
+    # A virtual machine is slow to hand out pages that were unused, which would fall on our side.
+    np.ones(2**26)
     answer = None if case.processes else case.ours()
     first, megabytes = memory.with_peak(lambda: time_once(case.ours, quick))
     answer = first.answer if case.processes else answer
