@@ -82,7 +82,7 @@ engine::Program make_program(const py::object& state_vector, size_t n_qubits, bo
   }
   program.gates = gates_of(program, gates);
   for (const auto& stage : stages) {
-    require(all_below(stage, gates.size()), "stages");
+    expect(all_below(stage, gates.size()), "stages");
     auto& own = program.stages.emplace_back();
     for (const size_t gate : stage) own.push_back(program.gates[gate]);
   }

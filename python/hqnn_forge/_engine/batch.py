@@ -14,7 +14,7 @@ from torch import Tensor
 from hqnn_forge._checks import check_fits_in_memory
 
 from .isolation import recording_gradients
-from .program import Reduce
+from .program import Reduce, slices_of
 
 BLOCK_BYTES = 2**25
 
@@ -33,8 +33,7 @@ def check_states_fit(n_wires: int, mixed: bool, n_kept: int = 0) -> None:
 
 def row_blocks(n_rows: int, row_bytes: int, budget: int = BLOCK_BYTES) -> list[slice]:
     """Slices of the rows that each take about `budget` bytes."""
-    size = max(budget // max(row_bytes, 1), 1)
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    return slices_of(n_rows, max(budget // max(row_bytes, 1), 1))
 
 
 @dataclass(frozen=True)

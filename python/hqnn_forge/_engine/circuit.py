@@ -105,7 +105,10 @@ class Circuit:
         self.layer: nn.Module = parent if _is_encoding_layer(parent) else self.torch_layer
         with exclusively:
             self.qnode, self.weights = _untied(self.torch_layer.qnode, weights_of(self.torch_layer))
-        self.transformed = is_transformed(self.qnode)
+
+    @property
+    def transformed(self) -> bool:
+        return is_transformed(self.qnode)
 
     @property
     def trainable(self) -> list[str]:

@@ -15,6 +15,8 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
+from hqnn_forge._checks import to_numpy
+
 from .batch import Batch, Request, check_states_fit, each_cotangent, row_blocks, take_rows
 from .decomposition import UnsupportedError, decompose
 from .gates import as_operation, lightning_operations, lower, word_masks
@@ -55,10 +57,6 @@ def pauli_readout(
         for word, coefficient in sentence.items():  # type: ignore[union-attr]
             coefficients[output, position[word]] = complex(coefficient).real
     return PauliReadout([word_masks(word, index, n_qubits) for word in words], coefficients)
-
-
-def _array(tensor: Tensor) -> NDArray[Any]:
-    return tensor.numpy(force=True)
 
 
 class LightningBatch(Batch):
@@ -110,8 +108,8 @@ class LightningBatch(Batch):
 
     @cached_property
     def job(self) -> Job:
-        tables = [*map(_array, self.trace.tables), np.array([self.lowered.constants])]
-        initial = None if self.initial is None else _array(self.initial)
+        tables = [*map(to_numpy, self.trace.tables), np.array([self.lowered.constants])]
+        initial = None if self.initial is None else to_numpy(self.initial)
         n_rows, period = self.request.n_rows, self.request.period
         if period * self.length < MIN_SHARED_AMPLITUDES:
             period = n_rows
@@ -187,7 +185,7 @@ class LightningBatch(Batch):
         coefficients = self.readout.coefficients
         if cotangents is None:
             return coefficients[None]
-        return _array(cotangents.double() @ torch.from_numpy(coefficients))
+        return to_numpy(cotangents.double() @ torch.from_numpy(coefficients))
 
     def first_gradient(self) -> Tensor:
         if self.readout is None:
@@ -253,7 +251,7 @@ class LightningBatch(Batch):
                 for seed in each_cotangent(measured, take_rows(cotangents, block))
             ]
             own = {key: a if key == "targets" else a[block] for key, a in results.items()}
-            self.run(block, bras=_array(torch.stack(bras, dim=1)), **own)
+            self.run(block, bras=to_numpy(torch.stack(bras, dim=1)), **own)
             outputs.append(measured.detach())
         return torch.cat(outputs), results
 
@@ -304,7 +302,7 @@ class _Run(torch.autograd.Function):
         wanted = list(itertools.compress(range(len(tables)), needed[1:]))
         results = batch.sweep_results(wanted, batch.request.n_rows, 1)
         if ctx.as_states:
-            batch.run(bras=_array(cotangent)[:, None], **results)
+            batch.run(bras=to_numpy(cotangent)[:, None], **results)
         else:
             assert batch.readout is not None
             batch.run(words=batch.readout.words, seeds=batch.seeds(cotangent[:, None]), **results)

@@ -161,7 +161,7 @@ class Job:
         size = max(CACHED_AMPLITUDES >> self.program.n_qubits, group) // group * group
         states = np.empty((min(size, self.n_rows), 2**self.program.n_qubits), np.complex128)
         results = []
-        for block in _slices(self.n_rows, size):
+        for block in slices_of(self.n_rows, size):
             own = states[: block.stop - block.start]
             self.rows(block)._fill({"states": own})
             results.append(reduce(own))
@@ -171,10 +171,10 @@ class Job:
         """The blocks do not depend on the number of workers, so neither do the results."""
         row_work = n_passes * (len(self.program.gates) + 1) * (2**self.program.n_qubits + 32)
         size = max(TASK_WORK // row_work, 2)
-        return _slices(self.n_rows, size // multiple * multiple or size)
+        return slices_of(self.n_rows, size // multiple * multiple or size)
 
 
-def _slices(n_rows: int, size: int) -> list[slice]:
+def slices_of(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
