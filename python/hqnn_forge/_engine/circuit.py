@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pennylane.measurements import MeasurementProcess, ProbabilityMP
 from pennylane.operation import Channel
 from pennylane.ops import MidMeasure
+from pennylane.qnn import TorchLayer
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
@@ -24,6 +25,7 @@ from .interception import first_inputs
 from .isolation import exclusively, undisturbed
 from .layer import input_name, make_request, weights_of
 from .paths import bind
+from .reuse import kept_tape
 from .tapes import example_rows, record, used_wires
 
 MAX_GUESSED_WIDTH = 64
@@ -40,13 +42,13 @@ class _cached(cached_property[T]):
 
 
 def _is_encoding_layer(module: object) -> bool:
-    return isinstance(getattr(module, "qlayer", None), qml.qnn.TorchLayer) and isinstance(
+    return isinstance(getattr(module, "qlayer", None), TorchLayer) and isinstance(
         getattr(module, "n_qubits", None), int
     )
 
 
-def torch_layers(model: nn.Module) -> dict[str, qml.qnn.TorchLayer]:
-    return {n: m for n, m in model.named_modules() if isinstance(m, qml.qnn.TorchLayer)}
+def torch_layers(model: nn.Module) -> dict[str, TorchLayer]:
+    return {n: m for n, m in model.named_modules() if isinstance(m, TorchLayer)}
 
 
 def _untied(qnode: qml.QNode, weights: dict[str, Tensor]) -> tuple[qml.QNode, dict[str, Tensor]]:
@@ -173,7 +175,7 @@ class Circuit:
             for candidate in example_rows(width):
                 try:
                     with undisturbed(self.layer), torch.no_grad():
-                        return width, self.tape(self.prepare(candidate[None])[0])
+                        return width, self._outline(self.prepare(candidate[None]))
                 except Exception as error:
                     errors.append(error)
         if isinstance(errors[0], NotApplicableError):
@@ -182,6 +184,12 @@ class Circuit:
             f"the circuit fails on an input of width {widths[0]} ({errors[0]}); "
             "if that is not its width, give n_features to hqnn_forge.as_layer"
         ) from errors[0]
+
+    def _outline(self, row: Tensor) -> QuantumScript:
+        """A tape for the gates and measurements of `row`, but not for its angles."""
+        current = {name: value[None] for name, value in self.weights.items()}
+        kept = kept_tape(self.qnode, make_request(self.qnode, row, current).arguments)
+        return self.tape(row[0]) if kept is None else kept
 
     @_cached
     def _example(self) -> QuantumScript:

@@ -23,8 +23,9 @@ class DensityBatch(LightningBatch):
     path = "fast: Lightning, driven directly, on density matrices"
     mixed = True
 
-    def _operations(self, tape: QuantumScript) -> list[Operator]:
-        operations = lightning_operations(transformed(self.request.qnode, tape), mixed=True)
+    @staticmethod
+    def _operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
+        operations = lightning_operations(transformed(qnode, tape), mixed=True)
         if not any(isinstance(op, Channel) for op in operations):
             raise UnsupportedError("the device is default.mixed")
         return operations

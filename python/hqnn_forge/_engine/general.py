@@ -82,7 +82,7 @@ class PennyLaneBatch(Batch):
             ]
             self._transforms = exact_transforms(qnode)
         else:
-            traced = trace(request, lambda tape: broadcast_operations(qnode, tape))
+            traced = trace(request, broadcast_operations)
             tape, self.returned = traced.tape, traced.returned
             operations = bound_operations(traced, traced.tables)
             self._transforms = qml.CompilePipeline()

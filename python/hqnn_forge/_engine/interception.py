@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import pennylane as qml
 import torch
+from pennylane.qnn import TorchLayer
 from torch import Tensor, nn
 
 from hqnn_forge._tensors import to_tensor
@@ -19,7 +19,7 @@ _NO_INPUTS = torch.empty(0, dtype=torch.float64)  # an ansatz is called without 
 
 def has_own_forward(layer: nn.Module) -> bool:
     """Whether a quantum layer may do more than run its circuit, which interception would skip."""
-    return type(layer).forward not in (qml.qnn.TorchLayer.forward, EngineLayer.forward)
+    return type(layer).forward not in (TorchLayer.forward, EngineLayer.forward)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import pennylane as qml
 import torch
+from pennylane.qnn import TorchLayer
 from torch import Tensor
 
 from hqnn_forge._checks import check_count
@@ -23,7 +24,7 @@ from .tapes import arrange, leaves
 
 def input_name(qnode: qml.QNode) -> str | None:
     """The circuit function's argument for data, or None if it is an ansatz."""
-    name: str = qml.qnn.TorchLayer._input_arg
+    name: str = TorchLayer._input_arg
     return name if name in _argument_names(qnode) else None
 
 
@@ -83,14 +84,14 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
     return like_torch_layer(outputs if n_rows else outputs[:0], batch, inputs, shots)
 
 
-def weights_of(layer: qml.qnn.TorchLayer) -> dict[str, Tensor]:
+def weights_of(layer: TorchLayer) -> dict[str, Tensor]:
     """The tensors that the layer passes to its QNode."""
     if isinstance(layer, EngineLayer):  # its attributes follow a parameter that is replaced
         return {name: getattr(layer, name) for name in layer.qnode_weights}
     return dict(layer.qnode_weights)
 
 
-class EngineLayer(qml.qnn.TorchLayer):  # type: ignore[misc]
+class EngineLayer(TorchLayer):  # type: ignore[misc]
     """A `TorchLayer` on the engine. Its circuit means what it means for one row of inputs."""
 
     def _signature_validation(self, qnode: qml.QNode, weight_shapes: Mapping[str, Any]) -> None:
@@ -133,7 +134,7 @@ class EngineLayer(qml.qnn.TorchLayer):  # type: ignore[misc]
 
 
 def as_layer(
-    circuit: qml.QNode | qml.qnn.TorchLayer,
+    circuit: qml.QNode | TorchLayer,
     weight_shapes: Mapping[str, Any] | None = None,
     *,
     n_features: int | None = None,
@@ -163,7 +164,7 @@ def as_layer(
     >>> as_layer(circuit, {"weights": (3, 2)})(torch.rand(5, 2)).shape
     torch.Size([5, 2])
     """
-    if isinstance(circuit, qml.qnn.TorchLayer):
+    if isinstance(circuit, TorchLayer):
         if weight_shapes is not None:
             raise ValueError(f"a TorchLayer has its own weights, got weight_shapes={weight_shapes}")
         weights = weights_of(circuit)

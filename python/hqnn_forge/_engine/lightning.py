@@ -2,15 +2,15 @@
 
 import copy
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 import pennylane as qml
 import torch
 from numpy.typing import NDArray
-from pennylane.measurements import ExpectationMP, MeasurementProcess, StateMP
+from pennylane.measurements import StateMP
 from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
@@ -19,44 +19,18 @@ from hqnn_forge._checks import to_numpy
 
 from .batch import Batch, Request, check_states_fit, each_cotangent, row_blocks, take_rows
 from .decomposition import UnsupportedError, decompose
-from .gates import as_operation, lightning_operations, lower, word_masks
+from .gates import Lowered, as_operation, lightning_operations, lower
 from .general import takes_a_batch
 from .isolation import exclusively, recording_gradients
 from .measuring import measure_states
 from .program import Job, Reduce
+from .readout import PauliReadout, pauli_readout
+from .reuse import reused_trace
 from .tapes import used_wires
-from .tracing import is_wrapped, trace
+from .tracing import is_wrapped
 
+Compiled = tuple[Lowered, PauliReadout | None]
 MIN_SHARED_AMPLITUDES = 256  # below this, a stack for each run of equal weights costs more calls
-
-
-class PauliReadout(NamedTuple):
-    """Outputs that are sums of the expectations of Pauli words."""
-
-    words: list[tuple[int, int]]
-    coefficients: NDArray[np.float64]  # (n_outputs, n_words)
-
-    def of_first_output(self) -> "PauliReadout":
-        (used,) = self.coefficients[0].nonzero()
-        return PauliReadout([self.words[word] for word in used], self.coefficients[:1, used])
-
-
-def pauli_readout(
-    measurements: Sequence[MeasurementProcess], index: Mapping[Hashable, int], n_qubits: int
-) -> PauliReadout | None:
-    sentences = [
-        m.obs.pauli_rep if type(m) is ExpectationMP and m.obs is not None else None
-        for m in measurements
-    ]
-    if any(sentence is None for sentence in sentences):
-        return None
-    words = {word: None for sentence in sentences for word in sentence}  # type: ignore[union-attr]
-    position = {word: column for column, word in enumerate(words)}
-    coefficients = np.zeros((len(sentences), len(words)))
-    for output, sentence in enumerate(sentences):
-        for word, coefficient in sentence.items():  # type: ignore[union-attr]
-            coefficients[output, position[word]] = complex(coefficient).real
-    return PauliReadout([word_masks(word, index, n_qubits) for word in words], coefficients)
 
 
 class LightningBatch(Batch):
@@ -67,17 +41,23 @@ class LightningBatch(Batch):
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.trace = trace(request, self._operations)
+        self.trace = reused_trace(request, self._operations)
         self.returned = self.trace.returned
         self.wires = used_wires(self.trace.tape) if request.wires is None else request.wires
         self.index = {wire: position for position, wire in enumerate(self.wires)}
+        derived, register = self.trace.derived, tuple(self.wires)
         try:
-            self.lowered = lower(self.trace, self.index, self.mixed)
-            n_qubits = self.lowered.program.n_qubits
-            self.readout = pauli_readout(self.trace.tape.measurements, self.index, n_qubits)
+            if register not in derived:
+                derived[register] = self._compile()
+            self.lowered, self.readout = cast(Compiled, derived[register])
             self.initial = self._initial_states()
         except KeyError as error:
             raise UnsupportedError(f"the device has no wire {error}") from None
+
+    def _compile(self) -> Compiled:
+        lowered = lower(self.trace, self.index, self.mixed)
+        n_qubits = lowered.program.n_qubits
+        return lowered, pauli_readout(self.trace.tape.measurements, self.index, n_qubits)
 
     @cached_property
     def length(self) -> int:
@@ -85,7 +65,8 @@ class LightningBatch(Batch):
         check_states_fit(len(self.wires), self.mixed, 1)
         return int(2**self.lowered.program.n_qubits)
 
-    def _operations(self, tape: QuantumScript) -> list[Operator]:
+    @staticmethod
+    def _operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
         return lightning_operations(tape)
 
     def _initial_states(self) -> Tensor | None:

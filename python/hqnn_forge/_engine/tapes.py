@@ -12,6 +12,7 @@ import torch
 from pennylane.measurements import MeasurementProcess, ProbabilityMP
 from pennylane.operation import Operator
 from pennylane.ops import Adjoint, CompositeOp, Conditional, Pow
+from pennylane.qnn import TorchLayer
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
@@ -48,7 +49,7 @@ def record(qnode: qml.QNode, row: Mapping[str, Tensor]) -> tuple[QuantumScript, 
 
 def _adapted(row: Mapping[str, Tensor], error: Exception) -> Mapping[str, Tensor] | None:
     """The arguments as a function that fails with `error` may need them."""
-    message, name = str(error).lower(), qml.qnn.TorchLayer._input_arg
+    message, name = str(error).lower(), TorchLayer._input_arg
     doubles = any(value.dtype == torch.float64 for value in row.values())
     if doubles and "float" in message and "double" in message:  # it has float32 matrices
         return {key: value.float() for key, value in row.items()}

@@ -1,11 +1,8 @@
-"""One call of the circuit function, under `torch.vmap`, gives the gates and every row's angles.
+"""One call of the circuit function, under `torch.vmap`, gives the gates and every row's angles."""
 
-The function is traced anew for each batch, so a trace cannot outlive a change to the circuit.
-"""
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,7 +19,7 @@ from .isolation import exclusively, unless_random
 from .program import Column
 from .tapes import record
 
-Rewrite = Callable[[QuantumScript], list[Operator]]
+Rewrite = Callable[[qml.QNode, QuantumScript], list[Operator]]
 
 
 class UntraceableError(Exception):
@@ -43,6 +40,8 @@ class Trace:
     tables
         Matrices of n_rows rows or of one: each argument, flattened, then the computed angles. A
         parameter that is simply an entry of an argument costs no copy and no autograd node.
+    derived
+        A place for what follows from all but the tables, which a reused trace shares.
     """
 
     operations: list[Operator]
@@ -50,6 +49,7 @@ class Trace:
     tables: list[Tensor]
     tape: QuantumScript
     returned: Any
+    derived: dict[Hashable, Any] = field(default_factory=dict)
 
 
 def varies(value: object) -> bool:
@@ -63,20 +63,28 @@ def is_wrapped(value: Tensor) -> bool:
     return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
 
 
-def trace(request: Request, rewrite: Rewrite) -> Trace:
-    """Trace the request's circuit, with its operations as `rewrite` makes them of a row's tape."""
-    # Copies, so that a function that writes to its arguments spoils nothing of the caller's.
-    arguments = {
+def copied_arguments(request: Request) -> dict[str, Tensor]:
+    """Copies, so that neither the function nor its caller can write to the other's tensors."""
+    return {
         name: value.clone(memory_format=torch.contiguous_format)
         for name, value in request.arguments.items()
     }
+
+
+def argument_tables(arguments: Mapping[str, Tensor]) -> list[Tensor]:
+    return [value.reshape(len(value), value.shape[1:].numel()) for value in arguments.values()]
+
+
+def trace(request: Request, rewrite: Rewrite) -> Trace:
+    """Trace the request's circuit, with its operations as `rewrite` makes them of a row's tape."""
+    arguments = copied_arguments(request)
     shared = {name: value[0] for name, value in arguments.items() if len(value) == 1}
     own = {name: value for name, value in arguments.items() if name not in shared}
     seen: list[tuple[QuantumScript, Any, list[Operator]]] = []
 
     def tensor_parameters(*row: Tensor) -> tuple[Tensor, ...]:
         tape, returned = record(request.qnode, shared | dict(zip(own, row, strict=True)))
-        operations = _rewritten(tape, rewrite)
+        operations = _rewritten(request.qnode, tape, rewrite)
         seen.append((tape, returned, operations))
         distinct = {id(p): p for op in operations for p in op.data if isinstance(p, Tensor)}
         return (*distinct.values(), _NOTHING)
@@ -94,19 +102,19 @@ def trace(request: Request, rewrite: Rewrite) -> Trace:
     tape, returned, operations = seen[0]
     parameters, tables = _tabulate(operations, values, arguments)
     result = Trace(operations, parameters, tables, tape, returned)
-    if own:
-        _check(result, request, rewrite)
+    if own and _checked.get(request.qnode) != _structure(result):
+        check(result, request, rewrite)
     return result
 
 
 _NOTHING = torch.empty(0)  # vmap refuses a function that returns no tensor
 
 
-def _rewritten(tape: QuantumScript, rewrite: Rewrite) -> list[Operator]:
+def _rewritten(qnode: qml.QNode, tape: QuantumScript, rewrite: Rewrite) -> list[Operator]:
     if any(varies(p) for m in tape.measurements if m.obs is not None for p in m.obs.data):
         raise UnsupportedError("an observable depends on weights or inputs")
     with qml.QueuingManager.stop_recording():
-        return rewrite(tape)
+        return rewrite(qnode, tape)
 
 
 def _tabulate(
@@ -114,7 +122,7 @@ def _tabulate(
     values: Sequence[Tensor],
     arguments: Mapping[str, Tensor],
 ) -> tuple[list[list[Any]], list[Tensor]]:
-    tables = [value.reshape(len(value), value[0].numel()) for value in arguments.values()]
+    tables = argument_tables(arguments)
     untouched = {
         id(value): table
         for table, value in enumerate(arguments.values())
@@ -169,19 +177,20 @@ ROTATIONS = (qml.Rot, qml.CRot, qml.U2, qml.U3)
 _checked: "WeakKeyDictionary[qml.QNode, object]" = WeakKeyDictionary()
 
 
-def _check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
-    """Compare a trace with an ordinary tape of the last row, whenever its structure is new."""
-    structure = [(op.name, op.wires) for op in traced.operations]
-    if _checked.get(request.qnode) == structure:
-        return
+def _structure(traced: Trace) -> object:
+    return [(op.name, op.wires) for op in traced.operations]
+
+
+def check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
+    """Compare a trace with an ordinary tape of the last row."""
     last = slice(request.n_rows - 1, request.n_rows)
     ordinary = unless_random(lambda: trace(request.rows(last), rewrite))
     if ordinary is None:
         raise UntraceableError("the circuit function draws random numbers")
-    same = [(op.name, op.wires) for op in ordinary.operations] == structure
+    same = _structure(ordinary) == _structure(traced)
     if not (same and np.allclose(_last_row(traced), _last_row(ordinary), equal_nan=True)):
         raise UntraceableError("the circuit function makes another circuit at each call")
-    _checked[request.qnode] = structure
+    _checked[request.qnode] = _structure(traced)
 
 
 def _last_row(traced: Trace) -> Any:

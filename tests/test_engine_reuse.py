@@ -1,0 +1,308 @@
+"""A circuit that is run again keeps its trace, and no change to what it reads goes unseen."""
+
+import functools
+import math
+import sys
+import types
+
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hqnn_forge import as_layer, encoding, kernels
+from hqnn_forge._engine import tracing
+from hqnn_forge.noise import apply_depolarizing_noise
+
+X = torch.tensor([[0.3, -1.1], [0.9, 0.4], [-2.0, 0.7]], dtype=torch.float64)
+TILT = 0.2
+SETTINGS = types.ModuleType("settings")
+
+
+def layer_of(function):
+    torch.manual_seed(0)
+    qnode = qml.QNode(function, qml.device("default.qubit", wires=2))
+    return as_layer(qnode, {"weights": (2,)}).double()
+
+
+def after_gates(more):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, [0, 1])
+        qml.RY(weights[0], 0)
+        qml.CRX(weights[1], [0, 1])
+        more()
+        return qml.expval(qml.Z(0) @ qml.X(1) + 0.5 * qml.Z(1))
+
+    return layer_of(circuit)
+
+
+def assert_follows_pennylane(layer):
+    """Often enough for a trace to be kept, and then used."""
+    expected = torch.stack([layer.qnode(row, layer.weights) for row in X])
+    (slope,) = torch.autograd.grad(expected.sum(), layer.weights)
+    for _ in range(3):
+        found = layer(X)
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(torch.autograd.grad(found.sum(), layer.weights)[0], slope)
+    return expected
+
+
+@pytest.fixture
+def is_reused(monkeypatch):
+    calls, record = [], tracing.record
+    monkeypatch.setattr(tracing, "record", lambda *given: calls.append(1) or record(*given))
+
+    def is_reused(run):
+        run(), run(), calls.clear(), run()
+        return not calls
+
+    return is_reused
+
+
+def closure_variable(patch):
+    angle = 0.2
+
+    def change():
+        nonlocal angle
+        angle = 1.3
+
+    return lambda: qml.RY(angle, 1), change
+
+
+def global_in_a_helper(patch):
+    def helper():
+        [qml.RY(TILT, wire) for wire in (0, 1)]
+
+    return lambda: helper(), lambda: patch.setattr(sys.modules[__name__], "TILT", 1.3)
+
+
+def nested_container(patch):
+    plan = {"gates": [("RY", [1])]}
+
+    def gates():
+        for name, wires in plan["gates"]:
+            getattr(qml, name)(0.4, wires)
+
+    return gates, lambda: plan["gates"][0][1].__setitem__(0, 0)
+
+
+def dictionary_method(patch):
+    options = {}
+    return lambda: qml.RY(options.get("angle", 0.2), 1), lambda: options.update(angle=1.3)
+
+
+def array_entry(patch):
+    matrix = np.eye(2)
+    return lambda: qml.QubitUnitary(matrix, 1), lambda: np.copyto(matrix, [[0, 1], [1, 0]])
+
+
+def module_attribute(patch):
+    patch.setattr(SETTINGS, "angle", 0.2, raising=False)
+    return lambda: qml.RY(SETTINGS.angle, 1), lambda: patch.setattr(SETTINGS, "angle", 1.3)
+
+
+class Owner(torch.nn.Module):
+    depth = 1
+
+    @property
+    def angle(self):
+        return math.pi / (2 + self.depth)
+
+    def gate(self):
+        qml.RY(self.angle, 1)
+
+    def gates(self):
+        self.gate()
+
+
+def property_of_a_module(patch):
+    owner = Owner()
+    return owner.gates, lambda: setattr(owner, "depth", 5)
+
+
+def class_attribute(patch):
+    return Owner().gates, lambda: patch.setattr(Owner, "depth", 5)
+
+
+def replaced_method(patch):
+    return Owner().gates, lambda: patch.setattr(Owner, "gate", lambda self: qml.H(1))
+
+
+def default_argument(patch):
+    def gate(angle=0.2):
+        qml.RY(angle, 1)
+
+    return gate, lambda: setattr(gate, "__defaults__", (1.3,))
+
+
+def function_attribute(patch):
+    def holder():
+        pass
+
+    holder.angle = 0.2
+    return lambda: [qml.RY(f.angle, 1) for f in [holder]], lambda: setattr(holder, "angle", 1.3)
+
+
+def partial_keyword(patch):
+    gate = functools.partial(qml.RY, phi=0.2, wires=1)
+    return gate, lambda: gate.keywords.update(phi=1.3)
+
+
+def operator_data(patch):
+    op = qml.RY(0.2, 1)
+    return lambda: qml.apply(op), lambda: setattr(op, "data", (1.3,))
+
+
+def patched_library(patch):
+    return lambda: qml.SX(1), lambda: patch.setattr(qml, "SX", qml.H)
+
+
+def wrapper_with_a_library_name(patch):
+    angles = [0.2]
+
+    @functools.wraps(math.sin)
+    def sine(x):
+        return angles[0]
+
+    return lambda: qml.RY(sine(0), 1), lambda: angles.insert(0, 1.3)
+
+
+def object_passed_on(patch):
+    def gate(owner):
+        qml.RY(owner.angle, 1)
+
+    owner = Owner()
+    return lambda: gate(owner), lambda: setattr(owner, "depth", 5)
+
+
+def attribute_by_name(patch):
+    owner, name = Owner(), "angle"
+    return lambda: qml.RY(getattr(owner, name), 1), lambda: setattr(owner, "depth", 5)
+
+
+def tensor_entry(patch):
+    angles = torch.tensor([0.2], dtype=torch.float64)
+    return lambda: qml.RY(angles[0].item(), 1), lambda: angles.fill_(1.3)
+
+
+def environment_variable(patch):
+    def gate():
+        import os
+
+        qml.RY(float(os.getenv("TILT", "0.2")), 1)
+
+    return gate, lambda: patch.setenv("TILT", "1.3")
+
+
+def own_operator(patch):
+    class Tilt(qml.operation.Operation):
+        @staticmethod
+        def compute_decomposition(wires):
+            return [qml.RY(TILT, wires)]
+
+    return lambda: Tilt(wires=1), lambda: patch.setattr(sys.modules[__name__], "TILT", 1.3)
+
+
+PLAIN = [
+    closure_variable, global_in_a_helper, nested_container, dictionary_method, array_entry,
+    module_attribute, property_of_a_module, class_attribute, replaced_method, default_argument,
+    function_attribute, partial_keyword, operator_data, patched_library,
+    wrapper_with_a_library_name,
+]  # fmt: skip
+OPAQUE = [object_passed_on, attribute_by_name, tensor_entry, environment_variable, own_operator]
+
+
+@pytest.mark.parametrize("source", PLAIN + OPAQUE)
+def test_a_change_shows_in_the_next_call(source, monkeypatch, is_reused):
+    more, change = source(monkeypatch)
+    layer = after_gates(more)
+    before = assert_follows_pennylane(layer)
+    assert is_reused(lambda: layer(X)) == (source in PLAIN)
+    change()
+    assert not torch.allclose(assert_follows_pennylane(layer), before)
+
+
+@pytest.mark.parametrize("read", [float, torch.Tensor.item, lambda w: 1.0 if w > 3 else 2.0])
+def test_a_circuit_that_reads_a_weights_value_follows_it(read):
+    def circuit(inputs, weights):
+        qml.RX(inputs[0], 0)
+        qml.RY(weights[0], 0)
+        qml.RY(read(weights[1].detach()), 0)
+        return qml.expval(qml.Z(0))
+
+    layer = layer_of(circuit)
+    for value in (0.5, 4.0):
+        layer.weights.data.fill_(value)
+        assert_follows_pennylane(layer)
+
+
+@pytest.mark.parametrize("draw", [np.random.randint, np.random.default_rng(0).integers])  # noqa: NPY002
+def test_a_random_circuit_stays_random(draw):
+    layer = after_gates(lambda: qml.RY(float(draw(2)), 1))
+    assert len({layer(X[:1]).item() for _ in range(40)}) == 2
+
+
+def test_a_function_with_an_effect_has_it_at_every_call():
+    ran = [False]
+
+    def note():
+        ran[0] = True
+
+    layer = after_gates(note)
+    for _ in range(5):
+        ran[0] = False
+        layer(X)
+        assert ran[0]
+
+
+def test_a_circuit_that_prints_prints_at_every_call(capsys):
+    layer = after_gates(lambda: print("called"))
+    for _ in range(4):
+        layer(X)
+        assert "called" in capsys.readouterr().out
+
+
+def test_an_equal_array_does_not_stand_for_one_that_has_changed_since():
+    def measuring(matrix):
+        def circuit(inputs, weights):
+            qml.Rot(inputs[0], weights[0], weights[1], 0)
+            return qml.expval(qml.Hermitian(matrix, 0))
+
+        return layer_of(circuit)
+
+    first, second = np.diag([1.0, 2.0]), np.diag([1.0, 2.0])
+    assert_follows_pennylane(measuring(first))
+    first *= 3
+    assert_follows_pennylane(measuring(second))
+
+
+@given(st.lists(st.sampled_from([0.0, 0.1, 0.3]), min_size=4, max_size=8))
+def test_each_level_of_noise_has_its_own_trace(levels):
+    layer = encoding.QuantumEncodingLayer(2, 1).double()
+    for level in levels:
+        with apply_depolarizing_noise(layer, level, position="end"):
+            noisy = layer(X)
+        torch.testing.assert_close(noisy, (1 - 4 * level / 3) * layer(X))
+
+
+@pytest.mark.parametrize("name", ["QuantumEncoding", "DataReuploading", "IsingEncoding"])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_a_layer_is_traced_once_in_any_mode(name, mode, is_reused):
+    layer = getattr(encoding, f"{name}Layer")(2, 7).double()
+    with mode():
+        first = layer(X)
+        assert is_reused(lambda: layer(X))
+        assert is_reused(lambda: kernels.encoded_density_matrices(X, layer, noise_level=0.1))
+    torch.testing.assert_close(layer(X), first.clone())
+    assert layer(X).requires_grad
+
+
+def test_a_kept_trace_does_not_hold_the_callers_tensors():
+    layer, rows = after_gates(lambda: None), X.clone()
+    assert_follows_pennylane(layer)
+    (expected,) = torch.autograd.grad(layer(rows).sum(), layer.weights)
+    total = layer(rows).sum()
+    rows.zero_()
+    torch.testing.assert_close(torch.autograd.grad(total, layer.weights)[0], expected)
