@@ -10,20 +10,34 @@
 namespace hqnn::bindings {
 namespace {
 
+using States = CArray<std::complex<double>>;
+
+MatrixView<double> writable_matrix(OutArray<double>& kernel) {
+  require(kernel.ndim() == 2, "kernel must be a matrix");
+  return {writable_data(kernel), extent(kernel, 0), extent(kernel, 1)};
+}
+
 const Area gram([](py::module_& m) {
   m.def(
       "add_gram",
       [](OutArray<double> kernel, const CArray<double>& left,
          const std::optional<CArray<double>>& right, double weight) {
-        require(kernel.ndim() == 2, "kernel must be a matrix");
-        const MatrixView<double> target{writable_data(kernel), extent(kernel, 0),
-                                        extent(kernel, 1)};
+        const auto target = writable_matrix(kernel);
         const auto left_view = matrix_view(left, "left");
         const auto right_view = right ? matrix_view(*right, "right") : left_view;
         run([&] { add_gram(target, left_view, right_view, weight); });
       },
       py::arg("kernel").noconvert(), py::arg("left"), py::arg("right") = py::none(),
       py::arg("weight") = 1.0);
+  m.def(
+      "fidelities",
+      [](OutArray<double> kernel, const States& left, const std::optional<States>& right) {
+        const auto target = writable_matrix(kernel);
+        const auto left_view = matrix_view(left, "left");
+        const auto right_view = right ? matrix_view(*right, "right") : left_view;
+        run([&] { fidelities(target, left_view, right_view); });
+      },
+      py::arg("kernel").noconvert(), py::arg("left"), py::arg("right") = py::none());
 });
 
 }  // namespace

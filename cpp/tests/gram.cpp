@@ -38,6 +38,27 @@ TEST(Gram, IsExactlySymmetricForAnyThreadCount) {
   });
 }
 
+TEST(Fidelities, MatchTheDefinitionForAnyThreadCount) {
+  using Complex = std::complex<double>;
+  const auto parts = random_matrix(411, 2 * 9);
+  const auto* first = reinterpret_cast<const Complex*>(parts.values.data());
+  const hqnn::MatrixView<const Complex> left{first, parts.rows, 9}, some{first + 9, 53, 9};
+  for (const auto& right : {left, some}) {
+    expect_same_for_any_thread_count([&] {
+      Matrix<> kernel{left.rows, right.rows};
+      hqnn::fidelities(kernel.writable(), left, right);
+      for (size_t i = 0; i < kernel.rows; i += 5) {
+        for (size_t j = 0; j < kernel.cols; ++j) {
+          Complex overlap = 0;
+          for (size_t k = 0; k < 9; ++k) overlap += std::conj(left.row(i)[k]) * right.row(j)[k];
+          EXPECT_NEAR(kernel(i, j), std::norm(overlap), 1e-11);
+        }
+      }
+      return kernel.values;
+    });
+  }
+}
+
 TEST(Gram, NamesBadInput) {
   Matrix<> kernel{2, 2}, left{3, 5};
   expect_refusal("shape (3, 3)", [&] { hqnn::add_gram(kernel.writable(), left.view()); });

@@ -126,6 +126,11 @@ def add_gram(
     right: NDArray[np.float64] | None = None,
     weight: float = 1.0,
 ) -> None: ...
+def fidelities(
+    kernel: NDArray[np.float64],
+    left: NDArray[np.complex128],
+    right: NDArray[np.complex128] | None = None,
+) -> None: ...
 
 # Rydberg atoms
 def rydberg_pure(

@@ -95,6 +95,13 @@ def add_gram(s):
     _core.add_gram(kernel, kernel if s.spoils() else s.array(rows, depth), right, s.number())
 
 
+def fidelities(s):
+    rows, cols, length = (s.pick(SIZES) for _ in range(3))
+    right = s.pick([None, s.array(cols, length, dtype=complex)])
+    kernel = s.array(rows, rows if right is None else cols)
+    _core.fidelities(kernel, s.array(rows, length, dtype=complex), right)
+
+
 def summaries(s):
     widths, parts = s.widths(), []
     for n_rows in (s.pick(SIZES), s.pick(SIZES)):
@@ -207,7 +214,17 @@ def settings(s):
         _core.set_thread_count(0)
 
 
-TARGETS = [meyer_wallach, add_gram, summaries, distances, inert_gates, rydberg, program, settings]
+TARGETS = [
+    meyer_wallach,
+    add_gram,
+    fidelities,
+    summaries,
+    distances,
+    inert_gates,
+    rydberg,
+    program,
+    settings,
+]
 
 
 def attempt(target, seed):

@@ -25,6 +25,14 @@ void pack_panel(const double* rows, size_t stride, size_t n_rows, size_t depth, 
   }
 }
 
+void multiply_by_i(Vector* panel, size_t depth) {
+  for (size_t k = 0; k < depth; k += 2) {
+    const Vector real = panel[k];
+    panel[k] = -panel[k + 1];
+    panel[k + 1] = real;
+  }
+}
+
 [[gnu::always_inline]] inline void add_square(const Vector* square, double* corner, size_t stride,
                                               size_t n_rows, size_t n_cols, double weight) {
 #pragma GCC unroll 8
@@ -92,6 +100,7 @@ void add_tile(const GramUpdate& update, const GramTile& tile, double* scratch) {
     for (size_t col = tile.col_begin; col < tile.col_end; col += kLanes) {
       pack_panel(update.right + col * update.depth + first, update.depth, tile.col_end - col, depth,
                  panel(col));
+      if (update.turned) multiply_by_i(panel(col), depth);
     }
     for (size_t row = tile.row_begin; row < tile.row_end; row += kLanes) {
       const size_t end = update.symmetric ? smaller(tile.col_end, row + kLanes) : tile.col_end;
@@ -105,8 +114,43 @@ void add_tile(const GramUpdate& update, const GramTile& tile, double* scratch) {
   }
 }
 
+void store_square(const Vector* square, double* corner, size_t stride, size_t n_rows,
+                  size_t n_cols) {
+  for (size_t row = 0; row < smaller(n_rows, kLanes); ++row) {
+    if (n_cols >= kLanes) {
+      store(corner + row * stride, square[row]);
+    } else {
+      __builtin_memcpy(corner + row * stride, square + row, n_cols * sizeof(double));
+    }
+  }
+}
+
+void store_moduli(const double* real, const double* imaginary, size_t width, const GramTile& tile,
+                  double* target, size_t stride, bool symmetric) {
+  for (size_t row = tile.row_begin; row < tile.row_end; row += kLanes) {
+    const size_t end = symmetric ? smaller(tile.col_end, row + kLanes) : tile.col_end;
+    for (size_t col = tile.col_begin; col < end; col += kLanes) {
+      const size_t n_rows = tile.row_end - row, n_cols = tile.col_end - col;
+      Vector square[kLanes];
+      for (size_t i = 0; i < kLanes; ++i) {
+        const size_t at = (row - tile.row_begin + i) * width + col - tile.col_begin;
+        const Vector x = load(real + at), y = load(imaginary + at);
+        square[i] = x * x + y * y;
+      }
+      for (size_t i = 0; symmetric && col == row && i < kLanes; ++i) {
+        for (size_t j = 0; j < i; ++j) square[j][i] = square[i][j];
+      }
+      store_square(square, target + row * stride + col, stride, n_rows, n_cols);
+      if (symmetric && col < row) {
+        transpose(square);
+        store_square(square, target + col * stride + row, stride, n_cols, n_rows);
+      }
+    }
+  }
+}
+
 }  // namespace
 
-const Gram Gram::HQNN_ISA{kernels::add_tile};
+const Gram Gram::HQNN_ISA{kernels::add_tile, kernels::store_moduli};
 
 }  // namespace hqnn::kernels

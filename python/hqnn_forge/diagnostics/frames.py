@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import nn
 
-from hqnn_forge import _progress
+from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_finite
 from hqnn_forge._engine import Batch, row_blocks
 from hqnn_forge._limits import MAX_PAIRED_STATES
@@ -17,7 +19,7 @@ from ._records import scalar_fields
 from ._states import Inputs, layer_circuit, sampling_states, state_sampler
 
 HELD_BYTES = 2**30
-TILE_ROWS = 256  # enough for a matrix product at full speed
+TILE_ROWS = 768  # enough for a matrix product at full speed, on several threads
 TILE_BYTES = 2**27
 
 
@@ -85,15 +87,16 @@ def frame_potential(
             raise ValueError(f"t is too large for {circuit.n_qubits} qubits, got {t}")
         blocks = row_blocks(n_states, max(state_bytes, circuit.row_bytes), TILE_BYTES)
         bind = state_sampler(circuit, fixed, blocks, generator)
-        sums, squares = torch.zeros(n_states, dtype=torch.float64), 0.0
+        sums, squares = np.zeros(n_states), 0.0
         for rows, columns, fidelities in _fidelity_tiles(bind, blocks, state_bytes):
-            powers = fidelities.pow_(t)
+            fidelities **= t
             if rows == columns:
-                powers.triu_(1)
-            sums[rows] += powers.sum(dim=1)
-            sums[columns] += powers.sum(dim=0)
-            squares += 2 * float(powers.square_().sum())
-        check_finite("the states' fidelities", sums.numpy())
+                np.fill_diagonal(fidelities, 0)
+            else:
+                sums[rows] += fidelities.sum(axis=1)
+            sums[columns] += fidelities.sum(axis=0)
+            squares += (1 + (rows != columns)) * np.einsum("ij,ij->", fidelities, fidelities)
+        check_finite("the states' fidelities", sums)
     value = float(sums.sum()) / math.perm(n_states, 2)
     return FramePotentialResult(
         layer_type=type(layer).__name__,
@@ -109,31 +112,32 @@ def frame_potential(
 
 def _fidelity_tiles(
     bind: Callable[[int], Batch], blocks: list[slice], state_bytes: int
-) -> Iterator[tuple[slice, slice, Tensor]]:
+) -> Iterator[tuple[slice, slice, NDArray[Any]]]:
     """The upper triangle of the matrix of fidelities, in tiles."""
 
-    def tiles(block: int) -> Iterator[tuple[slice, Tensor]]:
+    def tiles(block: int) -> Iterator[tuple[slice, NDArray[Any]]]:
         start = blocks[block].start
         for states in bind(block).states().split(TILE_ROWS):
-            yield slice(start, start := start + len(states)), states
+            yield slice(start, start := start + len(states)), states.numpy(force=True)
 
     groups = row_blocks(len(blocks), blocks[0].stop * state_bytes, HELD_BYTES)
     n_done, n_pairs = 0, blocks[-1].stop ** 2 / 2
     with _progress.task("Frame potential") as update:
         for group in groups:
-            held: list[tuple[slice, Tensor]] = []
+            held: list[tuple[slice, NDArray[Any]]] = []
             for block in range(group.start, len(blocks)):
                 for columns, right in tiles(block):
                     if block < group.stop:
                         held.append((columns, right))
                     for rows, left in held:
-                        overlaps = left @ right.mH
-                        yield rows, columns, overlaps.real.square() + overlaps.imag.square()
-                        n_done += overlaps.numel()
+                        fidelities = np.empty((len(left), len(right)))
+                        _core.fidelities(fidelities, left, None if left is right else right)
+                        yield rows, columns, fidelities
+                        n_done += fidelities.size
                     update(min(n_done / n_pairs, 1))
 
 
-def _pair_mean_error(sums: Tensor, squares: float) -> float:
+def _pair_mean_error(sums: NDArray[np.float64], squares: float) -> float:
     """Hoeffding's variance of a mean over pairs, from unbiased estimates of its two parts.
 
     `sums` holds each state's sum over its partners, and `squares` is over all ordered pairs.
@@ -141,7 +145,7 @@ def _pair_mean_error(sums: Tensor, squares: float) -> float:
     n = len(sums)
     if n < 4:
         return math.nan
-    sharing_one = float(sums.square().sum()) - squares
+    sharing_one = float(np.square(sums).sum()) - squares
     disjoint = float(sums.sum()) ** 2 - 4 * sharing_one - 2 * squares
     squared_mean = disjoint / math.perm(n, 4)
     of_a_state = max(sharing_one / math.perm(n, 3) - squared_mean, 0)

@@ -1,5 +1,6 @@
 """Kernels between given state vectors or density matrices. Does not load PennyLane."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge import _core
-from hqnn_forge._checks import check_fits_in_memory
-from hqnn_forge._tensors import check_finite_tensor, to_tensor
-
-_TILE = 256  # enough for a matrix product at full speed
+from hqnn_forge._checks import check_finite, check_fits_in_memory, to_numpy
+from hqnn_forge._tensors import to_tensor
 
 
 def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
@@ -37,7 +36,9 @@ def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
     left, right = _as_states("states", states_x, states_y, ndim=2)
     if _carry_gradients(left, right):
         return _differentiable_gram(_fidelities, left, right)
-    return torch.from_numpy(_tiled_fidelities(left, right))
+    kernel = np.empty((len(left), len(left if right is None else right)))
+    _core.fidelities(kernel, *_arrays(left, right))
+    return torch.from_numpy(kernel)
 
 
 def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
@@ -57,11 +58,15 @@ def kernel_from_density_matrices(rho_x: Any, rho_y: Any = None) -> Tensor:
     left, right = _as_states("rho", rho_x, rho_y, ndim=3)
     if _carry_gradients(left, right):
         return _differentiable_gram(lambda a, b: _real_parts(a) @ _real_parts(b).T, left, right)
-    factors = [
-        _real_parts(rho).contiguous().numpy(force=True) for rho in (left, right) if rho is not None
-    ]
+    matrices = _arrays(left, right)
+    if all(map(_are_hermitian, matrices)):
+        # A symmetric matrix is orthogonal to an antisymmetric one, so their sum holds both.
+        factors = [rho.real + rho.imag for rho in matrices]
+    else:
+        factors = [rho.view(np.float64) for rho in matrices]
+    first, *other = (f.reshape(len(f), math.prod(f.shape[1:])) for f in factors)
     kernel = np.zeros((len(left), len(factors[-1])))
-    _core.add_gram(kernel, factors[0], None if right is None else factors[1])
+    _core.add_gram(kernel, first, other[0] if other else None)
     return torch.from_numpy(kernel)
 
 
@@ -71,6 +76,18 @@ def check_kernel_fits(n_rows: int, n_columns: int) -> None:
         8 * n_rows * n_columns,
         "compute it a block of rows at a time, or on a subsample",
     )
+
+
+def _arrays(*states: Tensor | None) -> list[NDArray[np.complex128]]:
+    return [given.contiguous().numpy(force=True) for given in states if given is not None]
+
+
+def _are_hermitian(matrices: NDArray[np.complex128]) -> bool:
+    """To rounding. A mixture with generic weights is Hermitian only if each matrix is."""
+    weights = np.cos(np.arange(len(matrices)))
+    parts = matrices.view(np.float64)  # einsum, as BLAS would leave threads spinning
+    mixture = np.einsum("m,mij->ij", weights, parts).view(np.complex128)
+    return bool(np.abs(mixture - mixture.conj().T).sum() <= 1e-13 * np.abs(mixture).sum())
 
 
 def _fidelities(left: Tensor, right: Tensor) -> Tensor:
@@ -89,7 +106,9 @@ def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | N
         if states.ndim != ndim or states.shape[1] != states.shape[-1]:
             shape = "(M" + ", N" * (ndim - 1) + ")"
             raise ValueError(f"{name} must have shape {shape}, got {tuple(states.shape)}")
-        check_finite_tensor(name, states)
+        # In NumPy: after a large operation torch's threads spin, in the way of the core's.
+        if not np.isfinite(_arrays(states)[0].view(np.float64)).all():
+            check_finite(name, to_numpy(states))
         return states
 
     left = checked(f"{stem}_x", x)
@@ -112,22 +131,3 @@ def _differentiable_gram(
 ) -> Tensor:
     kernel = entries(x, x if y is None else y)
     return kernel.triu() + kernel.triu(1).T if y is None else kernel
-
-
-def _tiled_fidelities(x: Tensor, y: Tensor | None) -> NDArray[np.float64]:
-    """In tiles that stay in the cache. Without `y`, the upper ones are mirrored.
-
-    torch multiplies, as NumPy's threads would compete with its own; NumPy transposes far faster.
-    """
-    others = x if y is None else y
-    kernel = np.empty((len(x), len(others)))
-    for top in range(0, len(x), _TILE):
-        for left in range(top if y is None else 0, len(others), _TILE):
-            rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
-            parts = (x[rows] @ others[columns].mH).numpy(force=True).view(np.float64)
-            tile = np.square(parts, out=parts)[:, ::2] + parts[:, 1::2]
-            if y is None:
-                tile = np.maximum(tile, tile.T) if top == left else tile
-                kernel[columns, rows] = tile.T
-            kernel[rows, columns] = tile
-    return kernel
