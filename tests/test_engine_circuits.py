@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from circuits import uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit, NotApplicableError, gates, paths
+from hqnn_forge._engine import Circuit, NotApplicableError, paths, self_test
 
 EXACT = {"rtol": 0, "atol": 1e-10}
 SCALE = torch.tensor([[0.5, 1.0], [2.0, 0.25]])
@@ -360,11 +360,11 @@ def test_other_lightning_bindings_take_the_general_path(monkeypatch):
     layer, X = layer_of(plain), uniform(3, 2)
     expected = layer(X)
     monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", object)
-    monkeypatch.setattr(gates, "compile_steps", gates.compile_steps.__wrapped__)
-    monkeypatch.setattr(paths, "lightning_fault", gates.lightning_fault.__wrapped__)
+    monkeypatch.setattr(self_test, "compile_steps", self_test.compile_steps.__wrapped__)
+    monkeypatch.setattr(paths, "lightning_fault", self_test.lightning_fault.__wrapped__)
     with pytest.warns(RuntimeWarning, match="other bindings"):
         assert Circuit(layer).bind(X).path.startswith("general")
-    monkeypatch.setattr(paths, "lightning_fault", gates._self_test)
+    monkeypatch.setattr(paths, "lightning_fault", self_test._self_test)
     assert_close(layer(X), expected, **EXACT)
 
 
@@ -400,8 +400,8 @@ def test_one_changed_lightning_method_takes_the_general_path(monkeypatch, method
         "Changed", (StateVectorC128,), {method: change(getattr(StateVectorC128, method))}
     )
     monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", changed)
-    monkeypatch.setattr(gates, "compile_steps", gates.compile_steps.__wrapped__)
-    monkeypatch.setattr(paths, "lightning_fault", gates._self_test)
+    monkeypatch.setattr(self_test, "compile_steps", self_test.compile_steps.__wrapped__)
+    monkeypatch.setattr(paths, "lightning_fault", self_test._self_test)
     assert "other conventions" in Circuit(layer).bind(X).path
     assert_close(layer(X), expected, **EXACT)
 

@@ -4,6 +4,8 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from circuits import N_FEATURES, N_WEIGHTS, random_qnode, uniform
@@ -86,3 +88,21 @@ def test_backward_pass_and_second_derivatives(seed):
     (curvature,) = torch.autograd.grad(by_pennylane[1].sum(), X, materialize_grads=True)
     change = slope(X + 1e-6 * direction)[1] - slope(X - 1e-6 * direction)[1]
     assert_close((curvature * direction).sum(), change.sum() / 2e-6, rtol=1e-5, atol=1e-5)
+
+
+@given(
+    st.sampled_from([qml.DepolarizingChannel, qml.AmplitudeDamping, qml.BitFlip, qml.PhaseDamping]),
+    st.floats(0, 1) | st.sampled_from([0.5, 0.75, 0.75 - 1e-9, 1 - 1e-12, 1e-12]),
+)
+def test_a_channel_of_any_strength_is_its_kraus_sum(channel, strength):
+    @qml.qnode(qml.device("default.mixed", wires=1))
+    def circuit(inputs):
+        qml.Rot(*inputs, 0)
+        channel(strength, 0)
+        return qml.expval(qml.Z(0))
+
+    X = uniform(3, 3, seed=0)
+    states = np.array([qml.Rot.compute_matrix(*row)[:, 0] for row in X.numpy()])
+    turned = np.einsum("kab,mb->mka", channel.compute_kraus_matrices(strength), states)
+    found = Circuit(as_layer(circuit)).bind(X).density_matrices()
+    np.testing.assert_allclose(found, np.einsum("mka,mkb->mab", turned, turned.conj()), atol=1e-14)

@@ -238,7 +238,7 @@ def test_a_circuit_that_reads_a_weights_value_follows_it(read):
         assert_follows_pennylane(layer)
 
 
-@pytest.mark.parametrize("draw", [np.random.randint, np.random.default_rng(0).integers])  # noqa: NPY002
+@pytest.mark.parametrize("draw", [np.random.randint, np.random.default_rng(0).integers])
 def test_a_random_circuit_stays_random(draw):
     layer = after_gates(lambda: qml.RY(float(draw(2)), 1))
     assert len({layer(X[:1]).item() for _ in range(40)}) == 2

@@ -1,8 +1,6 @@
 """Turns PennyLane operations into a program of Lightning calls."""
 
 import functools
-import itertools
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,8 +14,9 @@ from pennylane.tape import QuantumScript
 
 from hqnn_forge._checks import to_numpy
 
+from .channels import one_wire_factors, superoperator
 from .decomposition import UnsupportedError, decompose, parameters_of
-from .program import Column, Gate, Job, Program, Term
+from .program import Column, Gate, Program, Term
 from .tracing import Trace, varies
 
 # Each has a method of the same name on Lightning's state vector. The words of a generator commute.
@@ -98,7 +97,7 @@ def lower(trace: Trace, index: Mapping[Hashable, int], mixed: bool) -> Lowered:
                     parameter = Column(len(trace.tables), len(constants) - 1)
                 columns.append(parameter)
         elif isinstance(op, Channel):
-            steps.append(Step(op.name, wires, matrix=_superoperator(op), is_channel=True))
+            steps.append(Step(op.name, wires, matrix=superoperator(op), is_channel=True))
         elif not _is_loaded(op):
             matrix = to_numpy(op.matrix()).astype(np.complex128)
             steps.append(Step(op.name, wires, matrix=matrix.tobytes()))
@@ -108,12 +107,6 @@ def lower(trace: Trace, index: Mapping[Hashable, int], mixed: bool) -> Lowered:
     return Lowered(program, [column for column in columns for _ in range(2)], constants)
 
 
-def _superoperator(channel: Channel) -> bytes:
-    """Σ K ⊗ conj(K), which acts on a density matrix's row and column at once."""
-    kraus = np.array([to_numpy(k) for k in channel.kraus_matrices()], np.complex128)
-    return bytes(np.einsum("kab,kcd->acbd", kraus, kraus.conj()).tobytes())
-
-
 @functools.lru_cache(maxsize=128)
 def _on_both_sides(steps: tuple[Step, ...], n_qubits: int) -> tuple[Step, ...]:
     """ρ → U ρ U† as U on the wires of its rows and conj(U) on those of its columns."""
@@ -121,11 +114,24 @@ def _on_both_sides(steps: tuple[Step, ...], n_qubits: int) -> tuple[Step, ...]:
     for step in steps:
         columns = tuple(wire + n_qubits for wire in step.wires)
         if step.is_channel:
-            doubled.append(step._replace(wires=step.wires + columns))
+            doubled += _channel_steps(step._replace(wires=step.wires + columns))
             continue
         for part in _one_angle_steps(step):
             doubled += [part, _conjugate(part)._replace(wires=columns)]
     return tuple(doubled)
+
+
+@functools.lru_cache(maxsize=128)
+def _channel_steps(step: Step) -> list[Step]:
+    factors = one_wire_factors(_entries(step).reshape(4, 4)) if len(step.wires) == 2 else None
+    steps = []
+    for matrix, places in factors or ():
+        wires = tuple(step.wires[place] for place in places)
+        part = Step("CNOT", wires)
+        steps.append(
+            part if matrix is None else step._replace(wires=wires, matrix=matrix.tobytes())
+        )
+    return steps or [step]
 
 
 def _conjugate(step: Step) -> Step:
@@ -238,49 +244,3 @@ def _stages(gates: list[Gate], terms: list[Term], n_qubits: int) -> list[list[Ga
             stages.append([])
         stages[stage].append(gate)
     return stages
-
-
-@functools.cache
-def lightning_fault() -> str | None:
-    """Why Lightning's private bindings cannot be used, if they fail on a known circuit."""
-    if fault := _self_test():
-        warnings.warn(f"{fault}, so circuits run far slower", RuntimeWarning, stacklevel=2)
-    return fault
-
-
-def _self_test() -> str | None:
-    steps = (Step("RY", (0,)), Step("CNOT", (0, 1)), Step("RZ", (1,), inverse=True))
-    angles = np.array([[0.3, 0.5], [1.1, 0.5]])
-    states = np.zeros((2, 4), complex)
-    try:
-        Job(compile_steps(steps, 2), 2, 2, [angles], [(0, 0), (0, 1)], None).run(states=states)
-        gates_agree = _every_gate_agrees()
-    except Exception as error:
-        return f"this Lightning has other bindings ({type(error).__name__})"
-    half = angles[:, :1] / 2
-    expected = np.cos(half) * [np.exp(0.25j), 0, 0, 0] + np.sin(half) * [0, 0, 0, np.exp(-0.25j)]
-    agrees = gates_agree and np.allclose(states, expected)
-    return None if agrees else "this Lightning has other conventions"
-
-
-def _every_gate_agrees() -> bool:
-    """Runs each method that a program may call, and its inverse, against PennyLane's matrices."""
-    rng = np.random.default_rng(0)
-    state, angles = rng.normal(size=(1, 32)).view(complex), rng.uniform(0.2, 1.2, 6)
-    unitary = np.linalg.qr(state.reshape(4, 4)).Q
-    gates, expected = [], state.reshape(2, 2, 2, 2)
-    for inverse, (kind, name) in itertools.product(
-        [0, 1], [*NATIVE.items(), (None, "applyMatrix")]
-    ):
-        slots = range(3 * inverse, 3 * inverse + (kind.num_params if kind else 0))
-        n_wires = {"GlobalPhase": [1], "MultiRZ": [3]}.get(name, [])  # the others know their own
-        matrix = kind.compute_matrix(*angles[slots], *n_wires) if kind else unitary
-        axes = range(len(matrix).bit_length() - 1)
-        wires = tuple(rng.permutation(4)[axes].tolist())
-        gates.append(Gate(name, wires, bool(inverse), None if kind else matrix.ravel(), slots))
-        moved = np.moveaxis(expected, wires, axes)
-        turned = (matrix.conj().T if inverse else matrix) @ moved.reshape(len(matrix), -1)
-        expected = np.moveaxis(turned.reshape(moved.shape), axes, wires)
-    found, columns = np.zeros_like(state), [(0, slot) for slot in range(6)]
-    Job(Program(4, False, 6, [], gates, []), 1, 1, [angles[None]], columns, state).run(states=found)
-    return np.allclose(found, expected.ravel())

@@ -7,10 +7,10 @@ from .batch import Batch, Pieces, Request, row_blocks
 from .decomposition import UnsupportedError
 from .density import DensityBatch
 from .devices import is_plain_mixed, slow_reason
-from .gates import lightning_fault
 from .general import PennyLaneBatch
 from .isolation import recording_gradients
 from .lightning import LightningBatch
+from .self_test import lightning_fault
 from .tapes import record
 from .tracing import UntraceableError, is_wrapped
 
