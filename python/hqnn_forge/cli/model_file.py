@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from hqnn_forge import _startup
+
 
 @contextmanager
 def loaded_model(reference: str, seed: int) -> Iterator[Any]:
@@ -22,6 +24,7 @@ def loaded_model(reference: str, seed: int) -> Iterator[Any]:
     if is_file and not Path(source).is_file():
         raise FileNotFoundError(f"{source}: no such file")
 
+    _startup.load("torch", "pennylane")
     _seed_globally(seed)
     with _as_script(source, Path(source).resolve().parent if is_file else Path.cwd()):
         try:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hqnn_forge import _startup
 from hqnn_forge._files import check_destination
 
 from . import options, terminal
@@ -41,6 +42,7 @@ def path_kernel(
         check_destination(out, SUFFIXES)
     with terminal.working():
         table = options.load_table(file, label, drop, decimal_comma)
+        _startup.load("hqnn_forge.study.contest", "hqnn_forge.study._trial")
         contest = study.kernel_contest(
             table.features,
             np.array(table.classes)[table.labels],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from hqnn_forge import _text
+from hqnn_forge import _startup, _text
 from hqnn_forge._limits import MAX_RANGE_VALUES
 
 from . import options, terminal
@@ -72,6 +72,7 @@ def xor_study(
         seed=seed,
     )
     with terminal.working():
+        _startup.load("hqnn_forge.study.xor")
         results = study.xor_study(out, grid, n_jobs=jobs, scheduler=scheduler)
     records = _pooled(results)
     terminal.show(_describe(records, out), {"format_version": 1, "test_accuracy": records}, as_json)

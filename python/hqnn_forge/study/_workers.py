@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, CancelledError
 
 import joblib
 
-from hqnn_forge import _core
+from hqnn_forge import _core, _startup
 
 from ._folder import Outcome
 from .grid import Cell, XorGrid
@@ -74,3 +74,4 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    _startup.load("hqnn_forge.study._cell")
