@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_choice, data_rows, to_numpy
@@ -57,13 +56,16 @@ def state_sampler(
     unit_weights = _uniform_blocks(generator, sizes, sum(tensor.numel() for tensor in tensors))
 
     def bind(*blocks: int) -> Batch:
-        def interleaved(unit: Callable[[int], Tensor]) -> NDArray[np.float64]:
-            return np.stack([unit(i).numpy() for i in blocks], axis=1).reshape(n_rows, -1)
+        def angles(unit: Callable[[int], Tensor], start: float) -> Tensor:
+            table = np.stack([unit(i).numpy() for i in blocks], axis=1).reshape(n_rows, -1)
+            table -= start
+            table *= 2 * math.pi
+            return torch.from_numpy(table)
 
         n_rows = sum(sizes[i] for i in blocks)
-        weights = split_columns(torch.from_numpy(2 * math.pi * interleaved(unit_weights)), tensors)
+        weights = split_columns(angles(unit_weights, 0), tensors)
         if fixed is None:
-            rows = circuit.prepare(torch.from_numpy((2 * interleaved(unit_inputs) - 1) * math.pi))
+            rows = circuit.prepare(angles(unit_inputs, 0.5))
         else:
             rows = circuit.prepare(fixed).expand(n_rows, -1)
         return circuit.bind(rows, dict(zip(circuit.trainable, weights, strict=True)))

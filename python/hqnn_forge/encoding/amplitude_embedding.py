@@ -20,6 +20,14 @@ def amplitude_circuit(ansatz: Ansatz, inputs: Tensor, weights: Tensor) -> Measur
     return ansatz.measure()
 
 
+def _largest_entries(features: Tensor) -> Tensor:
+    largest = features.detach().abs().amax(dim=-1, keepdim=True)
+    if not largest.all():
+        sample = (largest.flatten() == 0).nonzero()[0].item()
+        raise ValueError(f"x must have no sample of zeros, which is no state; {sample} is one")
+    return largest
+
+
 class AmplitudeEncodingLayer(EncodingLayer):
     """Loads up to ``2**n_qubits`` features as amplitudes, then applies trainable blocks.
 
@@ -90,16 +98,13 @@ class AmplitudeEncodingLayer(EncodingLayer):
             2 * features.shape[:-1].numel() * self.n_amplitudes * features.element_size(),
             "pass fewer rows at a time, or use fewer qubits",
         )
-        largest = features.detach().abs().amax(dim=-1, keepdim=True)
-        if not largest.all():
-            sample = (largest.flatten() == 0).nonzero()[0].item()
-            raise ValueError(f"x must have no sample of zeros, which is no state; {sample} is one")
-        # Scaled first, so that the squares in the norm neither overflow nor vanish.
-        padded = torch.nn.functional.pad(
-            features / largest, (0, self.n_amplitudes - self.n_features)
-        )
-        amplitudes: Tensor = padded / torch.linalg.vector_norm(padded, dim=-1, keepdim=True)
-        return amplitudes
+        norms = torch.linalg.vector_norm(features, dim=-1, keepdim=True)
+        if not ((norms > 1e-12) & (norms < 1e12)).all():  # the squares may overflow or vanish
+            features = features / _largest_entries(features)
+            norms = torch.linalg.vector_norm(features, dim=-1, keepdim=True)
+        amplitudes: Tensor = features / norms
+        missing = self.n_amplitudes - self.n_features
+        return torch.nn.functional.pad(amplitudes, (0, missing)) if missing else amplitudes
 
     def forward(self, x: Any) -> Tensor:
         """The expectations, of shape (..., n_outputs) and in the dtype of `x`."""
