@@ -3,6 +3,7 @@ from .batch import NotApplicableError as NotApplicableError
 from .batch import flat_gradients as flat_gradients
 from .batch import row_blocks as row_blocks
 from .batch import take_rows as take_rows
+from .changes import changing_operations as changing_operations
 from .circuit import Circuit as Circuit
 from .circuit import torch_layers as torch_layers
 from .decomposition import UnsupportedError as UnsupportedError

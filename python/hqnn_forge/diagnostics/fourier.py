@@ -7,7 +7,6 @@ Physical Review A 103, 032430, 2021). The gates bound its frequencies, so sampli
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,6 @@ import pennylane as qml
 import torch
 from numpy.typing import NDArray
 from pennylane.operation import Operator
-from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, is_integer, to_numpy
@@ -23,6 +21,7 @@ from hqnn_forge._engine import (
     Circuit,
     NotApplicableError,
     UnsupportedError,
+    changing_operations,
     decompose,
     row_blocks,
     take_rows,
@@ -168,10 +167,10 @@ def _possible_frequencies(
 ) -> Array:
     """All sums of one frequency, of either sign or zero, from each gate that takes the input."""
     gates, slopes = _slopes(
-        circuit, feature, PROBES, rows[:1], {n: w[0] for n, w in weights.items()}
+        circuit, feature, PROBES, rows[:1], {n: w[:1] for n, w in weights.items()}
     )
     others = _slopes(
-        circuit, feature, PROBES[:2], rows[-1:], {n: w[-1] for n, w in weights.items()}
+        circuit, feature, PROBES[:2], rows[-1:], {n: w[-1:] for n, w in weights.items()}
     )
     if len(others[1]) != len(slopes) or not np.allclose(others[1], slopes, rtol=1e-6):
         raise _not_linear(
@@ -201,12 +200,9 @@ def _slopes(
     def whole(op: Operator) -> bool:
         return not op.data or not op.has_decomposition or (len(op.data) == 1 and op.has_generator)
 
-    doubles = {name: value.double() for name, value in weights.items()}
     try:
-        tapes = [
-            circuit.tape(x, doubles) for x in circuit.prepare(_at_points(row, feature, points))
-        ]
-        circuits = [decompose(ops, whole) for ops in _changing_operations(tapes)]
+        rows = circuit.prepare(_at_points(row, feature, points))
+        circuits = [decompose(ops, whole) for ops in changing_operations(circuit, rows, weights)]
     except (ValueError, UnsupportedError) as error:
         raise _not_linear(feature, f"the circuit fails at some of its values ({error})") from error
     if len({tuple((op.name, op.wires) for op in ops) for ops in circuits}) > 1:
@@ -225,19 +221,6 @@ def _slopes(
         gates.append(ops[0])
         slopes.append(abs(slope.item()))
     return gates, np.array(slopes)
-
-
-def _changing_operations(tapes: list[QuantumScript]) -> list[list[Operator]]:
-    """Each tape's operations, but for those that all the tapes share."""
-
-    def content(op: Operator) -> object:
-        if op.data and op.hyperparameters:  # its data may leave out some parameters
-            return object()
-        return op.name, op.wires, [p.tolist() if hasattr(p, "tolist") else p for p in op.data]
-
-    contents = [list(map(content, tape.operations)) for tape in tapes]
-    shared = [all(op == ops[0] for op in ops) for ops in zip_longest(*contents)]
-    return [[op for i, op in enumerate(tape.operations) if not shared[i]] for tape in tapes]
 
 
 def _sample_points(frequencies: Array) -> Array:
