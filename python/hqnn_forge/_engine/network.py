@@ -1,7 +1,8 @@
 """Each row's derivatives of a whole module: classical layers around a circuit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -205,20 +206,22 @@ class Network:
             self._check_row(X, leaves, calls, result.reshape(n_rows, -1), row)
         sums = cotangents(outputs.detach()) if callable(cotangents) else cotangents
         seeds = torch.stack(list(each_cotangent(outputs, sums)), dim=1)
+        jacobian = seeds.new_zeros(*seeds.shape[:2], self.n_entries)
+        parts = jacobian.split([parameter.numel() for parameter in self.parameters], dim=2)
         if not calls:
-            return outputs.detach(), _row_slopes(outputs, seeds, leaves)
+            _add_row_slopes(parts, outputs, seeds, leaves)
+            return outputs.detach(), jacobian
 
         ((inputs, batch, measured),) = calls
-        slopes = _row_slopes(outputs, seeds, [*leaves, measured])
-        jacobian, at_circuit = slopes[:, :, : self.n_entries], slopes[:, :, self.n_entries :]
+        at_circuit = seeds.new_zeros(*seeds.shape[:2], measured.shape[1])
+        _add_row_slopes([*parts, at_circuit], outputs, seeds, [*leaves, measured])
         if batch.request.wrt:
             across = batch.jacobian(at_circuit)[1]
-            parts = jacobian.split([parameter.numel() for parameter in self.parameters], dim=2)
             for part in (p for p, name in zip(parts, self._arguments, strict=True) if name):
                 part += across[:, :, : part.shape[2]]
                 across = across[:, :, part.shape[2] :]
             if across.numel():  # what is left are the slopes at the circuit's inputs
-                jacobian += _row_slopes(inputs, across.to(inputs), leaves)
+                _add_row_slopes(parts, inputs, across.to(inputs), leaves)
         return outputs.detach(), jacobian
 
     def _check_row(
@@ -292,20 +295,33 @@ def _leaf(value: Tensor, n_rows: int) -> Tensor:
     return copy.expand(n_rows, *value.shape[1:]).requires_grad_()
 
 
-def _row_slopes(results: Tensor, seeds: Tensor, leaves: Sequence[Tensor]) -> Tensor:
-    """For `seeds` (n_rows, n_sums, width), each row's derivatives by its own row of the leaves."""
+def _add_row_slopes(
+    parts: Sequence[Tensor], results: Tensor, seeds: Tensor, leaves: Sequence[Tensor]
+) -> None:
+    """For `seeds` (n_rows, n_sums, width), add each row's derivatives by its row of each leaf."""
+    if not results.requires_grad:
+        return
+    n_rows, generator = len(results), torch.Generator().manual_seed(0)
+    rand = partial(torch.rand, dtype=torch.float64, generator=generator)
+    directions = [rand(part.shape[2]) - 0.5 for part in parts]
 
-    def slope(seed: Tensor) -> Tensor:
-        return flat_gradients([results], [seed], leaves, len(results))
+    def slopes(seed: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        found = torch.autograd.grad(results, leaves, seed, retain_graph=True, allow_unused=True)
+        for part, slope, direction in zip(parts, found, directions, strict=True):
+            if slope is not None:
+                flat = slope.reshape(n_rows, -1).to("cpu", torch.float64)
+                yield part, flat, flat @ direction
 
-    slopes = torch.stack([slope(seed) for seed in seeds.unbind(1)], dim=1)
+    mixture, mixed = rand(seeds.shape[1]), torch.zeros(n_rows, dtype=torch.float64)
+    for index, seed in enumerate(seeds.unbind(1)):
+        for part, slope, projection in slopes(seed):
+            part[:, index].add_(slope)
+            mixed += mixture[index] * projection
     # If each row's results depend on that row's leaves alone, scaling the one scales the other.
-    generator = torch.Generator().manual_seed(0)
-    scales = 2.0 ** torch.randint(-4, 4, (len(results), 1), generator=generator)
-    mixture = torch.rand(seeds.shape[1], dtype=torch.float64, generator=generator)
-    scaled = slope(scales.to(seeds) * (mixture.to(seeds) @ seeds))
-    _require_close(scaled.float(), scales * (mixture @ slopes))
-    return slopes
+    scales = 2.0 ** torch.randint(-4, 4, (n_rows,), generator=generator)
+    scaled_seed = scales[:, None].to(seeds) * (mixture[:, None].to(seeds) * seeds).sum(dim=1)
+    scaled = sum((projection for *_, projection in slopes(scaled_seed)), torch.zeros_like(mixed))
+    _require_close(scaled.float(), scales * mixed)
 
 
 def _require_close(found: Tensor, expected: Tensor) -> None:

@@ -42,7 +42,7 @@ def path_kernel(
         check_destination(out, SUFFIXES)
     with terminal.working():
         table = options.load_table(file, label, drop, decimal_comma)
-        _startup.load("hqnn_forge.study.contest", "hqnn_forge.study._trial")
+        _startup.load("hqnn_forge.study.contest")
         contest = study.kernel_contest(
             table.features,
             np.array(table.classes)[table.labels],

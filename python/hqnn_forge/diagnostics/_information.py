@@ -1,5 +1,6 @@
 """Fisher matrices of a model, at one or many values of its parameters."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, get_args
@@ -56,43 +57,58 @@ class Information:
             self.tensors = selected_tensors(dict(every), parameters)
             self._network = Network(self.model, circuit, list(self.tensors.values()))
         self.n_params = self._network.n_entries
-        check_fits_in_memory(
-            f"a Fisher matrix of {self.n_params:,} parameters",
-            3 * 8 * self.n_params**2,
-            "measure fewer with parameters=",
-        )
 
-    def matrices(self, draws: dict[str, Tensor], n_draws: int) -> Iterator[Tensor]:
-        """Blocks of Fisher matrices, a matrix a draw. Tensors not in `draws` keep their values."""
+    def matrix(self) -> Tensor:
+        """The Fisher matrix at the current values."""
+        ((matrix,),) = self._products({}, 1, may_transpose=False)
+        return matrix
+
+    def spectra(self, draws: dict[str, Tensor], n_draws: int) -> Tensor:
+        """Each draw's eigenvalues, descending. Tensors not in `draws` keep their values."""
+        blocks = self._products(draws, n_draws, may_transpose=True)
+        largest = torch.cat(list(map(descending_eigenvalues, blocks)))
+        return nn.functional.pad(largest, (0, self.n_params - largest.shape[1]))
+
+    def _products(
+        self, draws: dict[str, Tensor], n_draws: int, may_transpose: bool
+    ) -> Iterator[Tensor]:
+        """Blocks of SᵀS / n_rows for the scores S, or of SSᵀ / n_rows if allowed and smaller."""
         circuit, n_rows = self.circuit, len(self.data)
         for name, parameter in self.model.named_parameters():
             check_finite(f"the model's {name}", to_numpy(parameter))
         scores, n_outputs = self._scores()
+        transposed = may_transpose and n_rows * n_outputs < self.n_params
+        side = n_rows * n_outputs if transposed else self.n_params
+        check_fits_in_memory(
+            f"a Fisher matrix of {self.n_params:,} parameters",
+            3 * 8 * side * self.n_params,
+            "measure fewer with parameters=",
+        )
         values = [draws.get(name, tensor.detach()[None]) for name, tensor in self.tensors.items()]
         row_bytes = 16 * n_outputs * self.n_params + (circuit.row_bytes if circuit else 0)
         data = self._network.data(self.data)
 
-        def summed(some: slice, rows: slice) -> Tensor:
-            count, period = some.stop - some.start, rows.stop - rows.start
-            own = [take_rows(value, some) for value in values]
-            outputs, jacobian = self._network.jacobian(
-                torch.cat([data[rows]] * count),
-                [v if len(v) == 1 else v.repeat_interleave(period, dim=0) for v in own],
-                period=period,
-            )
-            stacked = scores(outputs, jacobian).reshape(count, -1, self.n_params)
-            return stacked.mT @ stacked
+        def each_score(some: slice) -> Iterator[Tensor]:
+            count, own = some.stop - some.start, [take_rows(value, some) for value in values]
+            for rows in row_blocks(n_rows, row_bytes):
+                period = rows.stop - rows.start
+                outputs, jacobian = self._network.jacobian(
+                    data[rows] if count == 1 else torch.cat([data[rows]] * count),
+                    [v if len(v) == 1 else v.repeat_interleave(period, dim=0) for v in own],
+                    period=period,
+                )
+                yield scores(outputs, jacobian).reshape(count, -1, self.n_params)
+                update((some.stop - 1 + rows.stop / n_rows) / n_draws)
 
-        draw_bytes = n_rows * row_bytes + 8 * self.n_params**2
         with _progress.task("Fisher information") as update:
-            for some in row_blocks(n_draws, draw_bytes):
-                total = torch.zeros((), dtype=torch.float64)
-                for rows in row_blocks(n_rows, row_bytes):
-                    total = total + summed(some, rows)
-                    update((some.stop - 1 + rows.stop / n_rows) / n_draws)
-                if not total.isfinite().all():
+            for some in row_blocks(n_draws, n_rows * row_bytes + 8 * side**2):
+                factors = each_score(some)
+                if transposed:
+                    factors = iter([torch.cat(list(factors), dim=1).mT])
+                total = functools.reduce(Tensor.add_, (factor.mT @ factor for factor in factors))
+                if not total.diagonal(dim1=1, dim2=2).isfinite().all():  # which bounds the rest
                     raise ValueError("the model's derivatives on data_sample are not finite")
-                yield (total + total.mT) / (2 * n_rows)
+                yield (total + total.mT).div_(2 * n_rows)
 
     def _scores(self) -> tuple[Scores, int]:
         """The likelihood's scores, and about how many outputs a row has."""
@@ -101,6 +117,13 @@ class Information:
         example, circuit = self._network.probe(self.data), self.circuit
         measured = circuit is not None and self._network.is_bare and circuit.returns_probabilities
         return scores_for(self.likelihood, example, measured), example.numel()
+
+
+def descending_eigenvalues(matrices: Tensor) -> Tensor:
+    ascending: Tensor = torch.linalg.eigvalsh(
+        matrices
+    )  # NumPy's threads would compete with torch's
+    return ascending.flip(-1).clamp(min=0)
 
 
 def selected_tensors(tensors: dict[str, Tensor], names: Sequence[str] | None) -> dict[str, Tensor]:

@@ -11,7 +11,9 @@ from hqnn_forge._engine import Circuit
 
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 Scores = Callable[[Tensor, Tensor], Tensor]
-"""Maps outputs and their Jacobian J to rows S of the same shape, with Fisher matrix SᵀS."""
+"""Maps outputs and their Jacobian J to rows S of the same shape, with Fisher matrix SᵀS.
+
+It may overwrite J."""
 
 # Smaller probabilities are the square of an amplitude's rounding error.
 NEGLIGIBLE_PROBABILITY = 1e-26
@@ -73,7 +75,7 @@ def _squashing(node: Any, changed: bool = False) -> str | None:
 
 
 def _bernoulli_logit(logit: Tensor, jacobian: Tensor) -> Tensor:
-    return (logit.sigmoid() * (-logit).sigmoid()).sqrt()[:, :, None] * jacobian
+    return jacobian.mul_((logit.sigmoid() * (-logit).sigmoid()).sqrt()[:, :, None])
 
 
 def _categorical_logits(logits: Tensor, jacobian: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from hqnn_forge._limits import MAX_SAMPLES
 from hqnn_forge._tolerances import RANK_CUTOFF
 
 from ._draws import InitFn, InitName, check_draws_fit, draw_angles, init_name, seeded, split_columns
-from ._information import Information, Scope, tensor_slices
+from ._information import Information, Scope, descending_eigenvalues, tensor_slices
 from ._likelihood import Likelihood
 from ._records import scalar_fields
 
@@ -163,7 +163,7 @@ def fisher_information_matrix(
     """
     information = Information(model, data_sample, parameters, likelihood, scope)
     with undisturbed(information.model), workers(n_jobs):
-        ((matrix,),) = information.matrices({}, 1)
+        matrix = information.matrix()
     return FisherSpectrum(
         layer_type=type(model).__name__,
         likelihood=information.likelihood,
@@ -185,11 +185,6 @@ def fisher_information_spectrum(
     """The eigenvalues of `fisher_information_matrix`, descending."""
     spectrum = fisher_information_matrix(model, data_sample, likelihood=likelihood, scope=scope)
     return spectrum.eigenvalues
-
-
-def descending_eigenvalues(matrices: Tensor) -> Tensor:
-    eigenvalues: Tensor = torch.linalg.eigvalsh(matrices)
-    return eigenvalues.flip(-1).clamp(min=0)
 
 
 def effective_dimension(
@@ -235,7 +230,7 @@ def effective_dimension(
             draws = _draws_anywhere(information, init, n_draws, generator)
         else:
             draws = _draws_nearby(information, radius, n_draws, generator)
-        spectra = torch.cat(list(map(descending_eigenvalues, information.matrices(draws, n_draws))))
+        spectra = information.spectra(draws, n_draws)
     dimension = effective_dimension_from_spectra(spectra, n_data, gamma)
     return EffectiveDimensionResult(
         layer_type=type(model).__name__,
