@@ -1,10 +1,13 @@
 """The comparison that `compare` returns."""
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from . import text
 from .ranking import MEASURES
 from .result import Document, Report
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Comparison(Document):
@@ -19,8 +22,10 @@ class Comparison(Document):
         """Each model's own report, by name."""
         return {name: Report(content) for name, content in self._content["models"].items()}
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         """A row for each model. A sampled figure has an ``_error`` column; a missing one is NaN."""
+        import pandas as pd
+
         models = self._content["models"]
         frame = pd.DataFrame(index=pd.Index(list(models), name="model"))
         for key, measure in MEASURES.items():
