@@ -94,13 +94,18 @@ def test_bad_arguments_are_named():
     assert not kernel.any()
 
 
+@pytest.mark.parametrize("n_threads", [1, 3])
 @given(rows=ROWS, cols=st.none() | ROWS, length=DEPTH)
 @example(rows=403, cols=211, length=131)
 @example(rows=611, cols=None, length=3)
-def test_fidelities_match_numpy(rows, cols, length):
+def test_fidelities_match_numpy(n_threads, rows, cols, length):
     left, right = (a.view(complex) for a in normal((rows, 2 * length), (cols or 0, 2 * length)))
     expected = abs(left.conj() @ (left if cols is None else right).T) ** 2
     kernel = np.full(expected.shape, np.nan)
-    _core.fidelities(kernel, left, None if cols is None else right)
+    _core.set_thread_count(n_threads)  # which decides the shape of the tiles
+    try:
+        _core.fidelities(kernel, left, None if cols is None else right)
+    finally:
+        _core.set_thread_count(0)
     np.testing.assert_allclose(kernel, expected, rtol=1e-12, atol=1e-10)
     assert cols is not None or (kernel == kernel.T).all()

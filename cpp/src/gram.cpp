@@ -134,7 +134,9 @@ void fidelities(MatrixView<double> kernel, States left, States right) {
     const GramTile& tile = tiles[index];
     double* const parts = reinterpret_cast<double*>(scratch.get() + worker * n_lines);
     std::fill_n(parts, 2 * part_size, 0.0);
-    const bool on_diagonal = symmetric && tile.row_begin == tile.col_begin;
+    // A taller tile has no room for its mirror image.
+    const bool on_diagonal =
+        symmetric && tile.row_begin == tile.col_begin && tile.row_end <= tile.col_end;
     for (const bool turned : {false, true}) {
       gram.add_tile({parts + turned * part_size, width, as_parts(left).row(tile.row_begin),
                      as_parts(right).row(tile.col_begin), depth, 1.0, on_diagonal, turned},
