@@ -36,10 +36,20 @@ def test_label_conventions_agree(labels):
     assert kernel_target_alignment(G @ G.T, labels) == kernel_target_alignment(G @ G.T, Y)
 
 
+@pytest.mark.parametrize("differentiable", [False, True])
+def test_a_large_kernel_with_row_and_column_offsets(differentiable):
+    rng = np.random.default_rng(0)
+    K, y = rng.normal(size=(1501, 1501)), rng.choice([-1, 1], 1501)
+    shifted = torch.tensor(K + 1e3 * (K[:1] + K[:, 1:2]), requires_grad=differentiable)
+    assert kernel_target_alignment(shifted, y).item() == pytest.approx(by_definition(K, y))
+
+
+@pytest.mark.parametrize("differentiable", [False, True])
 @pytest.mark.parametrize("largest", [1e-310, 1e-300, 1e-160, 1e160, 1.7e308])
-def test_the_scale_does_not_matter(largest):
+def test_the_scale_does_not_matter(largest, differentiable):
     K = G @ G.T / np.abs(G @ G.T).max()
-    assert kernel_target_alignment(K * largest, Y).item() == pytest.approx(by_definition(K, Y))
+    scaled = torch.tensor(K * largest, requires_grad=differentiable)
+    assert kernel_target_alignment(scaled, Y).item() == pytest.approx(by_definition(K, Y))
 
 
 @given(

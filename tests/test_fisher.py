@@ -226,3 +226,18 @@ def test_an_ansatz_ignores_the_data():
     layer = as_layer(qml.QNode(circuit, qml.device("default.qubit")), {"angle": 1})
     found = fisher_information_matrix(layer, torch.empty(3, 0))
     assert found.trace == pytest.approx(math.sin(layer.angle.item()) ** 2)
+
+
+@pytest.mark.parametrize("n_rows", [2, 5, 40])
+def test_the_spectrum_is_the_same_with_fewer_rows_than_weights(n_rows):
+    layer, X = QuantumEncodingLayer(3, 2).double(), torch.rand(n_rows, 3, dtype=torch.float64)
+    plain = qml.QNode(layer.qlayer.qnode.func, qml.device("default.qubit"), diff_method="backprop")
+    J = torch.autograd.functional.jacobian(
+        lambda w: torch.stack([torch.stack(plain(x, w)) for x in X]),
+        layer.qlayer.weights.detach(),
+    ).reshape(-1, 18)
+    expected = np.linalg.eigvalsh(J.T @ J)[::-1]
+    found = effective_dimension(layer, X, n_data=100, n_theta_samples=2, radius=0)
+    np.testing.assert_allclose(
+        found.mean_normalized_spectrum, expected / expected.mean(), atol=1e-9
+    )

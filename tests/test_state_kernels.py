@@ -187,3 +187,12 @@ def test_results_too_large_for_memory_are_refused():
         encoded_density_matrices(torch.ones(1, 22), encoding.QuantumEncodingLayer(22))
     with pytest.raises(MemoryError, match="states of 40 qubits"):
         encoded_states(torch.ones(1, 40), encoding.QuantumEncodingLayer(40))
+
+
+@pytest.mark.parametrize("asymmetry", [0, 1e-9, 1])
+def test_matrices_that_are_not_hermitian_keep_their_inner_product(asymmetry):
+    A = np.random.default_rng(0).normal(size=(9, 4, 8)).view(complex)
+    rho = A @ A.conj().mT
+    rho[5] += asymmetry * A[0]
+    expected = np.einsum("mij,nij->mn", rho, rho.conj()).real
+    np.testing.assert_allclose(kernel_from_density_matrices(rho), expected, rtol=1e-13)

@@ -6,6 +6,7 @@
 
 #include "arrays.hpp"
 #include "run.hpp"
+#include "src/centring.hpp"
 
 namespace hqnn::bindings {
 namespace {
@@ -38,6 +39,14 @@ const Area gram([](py::module_& m) {
         run([&] { fidelities(target, left_view, right_view); });
       },
       py::arg("kernel").noconvert(), py::arg("left"), py::arg("right") = py::none());
+  m.def("centred_products", [](const CArray<double>& kernel, const CArray<double>& vector) {
+    const auto view = matrix_view(kernel, "kernel");
+    const std::span weights(vector.data(), vector.size());
+    require(view.rows > 0 && view.rows == view.cols && view.rows == weights.size(),
+            "kernel must be square, with a row for each entry of the vector");
+    const auto products = run([&] { return centred_products(view, weights); });
+    return std::tuple(products.with_vector, products.with_itself, products.largest);
+  });
 });
 
 }  // namespace

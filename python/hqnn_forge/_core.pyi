@@ -126,6 +126,9 @@ def add_gram(
     right: NDArray[np.float64] | None = None,
     weight: float = 1.0,
 ) -> None: ...
+def centred_products(
+    kernel: NDArray[np.float64], vector: NDArray[np.float64], /
+) -> tuple[float, float, float]: ...
 def fidelities(
     kernel: NDArray[np.float64],
     left: NDArray[np.complex128],

@@ -102,6 +102,11 @@ def fidelities(s):
     _core.fidelities(kernel, s.array(rows, length, dtype=complex), right)
 
 
+def centred_products(s):
+    size = s.pick(SIZES)
+    _core.centred_products(s.array(size, size), s.array(size))
+
+
 def summaries(s):
     widths, parts = s.widths(), []
     for n_rows in (s.pick(SIZES), s.pick(SIZES)):
@@ -218,6 +223,7 @@ TARGETS = [
     meyer_wallach,
     add_gram,
     fidelities,
+    centred_products,
     summaries,
     distances,
     inert_gates,

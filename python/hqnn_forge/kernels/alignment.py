@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hqnn_forge._checks import positive_class
+from hqnn_forge import _core
+from hqnn_forge._checks import positive_class, to_numpy
 from hqnn_forge._tensors import check_finite_tensor, to_tensor
 
 # The relative error allowed for in a kernel's entries, in units of their dtype's epsilon.
@@ -46,26 +47,28 @@ def kernel_target_alignment(K: Any, y: Any) -> Tensor:
     labels -= labels.mean()
     epsilon = torch.finfo(kernel.dtype if kernel.is_floating_point() else torch.float64).eps
 
-    kernel, largest = _at_safe_scale(kernel.to("cpu", torch.float64))
-    centred = kernel - kernel[0, 0].item()  # exact for a nearly constant kernel, as means are not
-    centred -= centred.mean(dim=0)
-    centred -= centred.mean(dim=1, keepdim=True)
-    overlap, sizes = labels @ centred @ labels, labels.abs()
-    doubt = overlap.abs() / (_ENTRY_ERROR * epsilon)
+    kernel = kernel.to("cpu", torch.float64)
+    overlap, squares, largest = _centred_products(kernel, labels)
+    if not (1e-100 < largest < 1e100 and squares.isfinite()):  # the squares must fit in float64
+        check_finite_tensor("K", kernel)
+        kernel = kernel / math.ldexp(0.5, math.frexp(largest)[1])  # exact, as a power of two
+        overlap, squares, largest = _centred_products(kernel, labels)
+    doubt, sizes = overlap.abs() / (_ENTRY_ERROR * epsilon), labels.abs()
     # The first bound is looser than the second, and takes no pass over the kernel.
     if doubt <= largest * sizes.sum() ** 2 and doubt <= sizes @ kernel.detach().abs() @ sizes:
         return 0 * overlap.abs()  # still part of the graph
-    cosine: Tensor = overlap / (centred.ravel().dot(centred.ravel()).sqrt() * labels.square().sum())
+    cosine: Tensor = overlap / (squares.sqrt() * labels.square().sum())
     return cosine.clamp(-1, 1)
 
 
-def _at_safe_scale(kernel: Tensor) -> tuple[Tensor, float]:
-    """The kernel on a scale at which its squares fit in float64, and its largest entry there."""
-    least, most = torch.aminmax(kernel.detach())
-    largest = max(-least.item(), most.item())
-    if not math.isfinite(largest):
-        check_finite_tensor("K", kernel)
-    if 1e-100 < largest < 1e100:
-        return kernel, largest
-    unit = math.ldexp(0.5, math.frexp(largest)[1])  # dividing by a power of two is exact
-    return kernel / unit, largest / unit
+def _centred_products(kernel: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, float]:
+    """The centred kernel's inner products with the labels' and itself, and K's largest entry."""
+    if not (kernel.requires_grad and torch.is_grad_enabled()):
+        *products, largest = _core.centred_products(to_numpy(kernel), labels.numpy())
+        overlap, squares = torch.tensor(products, dtype=torch.float64)
+        return overlap, squares, largest
+    centred = kernel - kernel[0, 0].item()  # exact for a nearly constant kernel, as means are not
+    centred -= centred.mean(dim=0)
+    centred -= centred.mean(dim=1, keepdim=True)
+    flat = centred.ravel()
+    return labels @ centred @ labels, flat.dot(flat), kernel.detach().abs().max().item()
