@@ -43,7 +43,7 @@ lint: .venv/installed
 	$(BIN)/python -m mypy.stubtest hqnn_forge._core --mypy-config-file pyproject.toml
 	git ls-files '*.cpp' '*.hpp' | xargs $(BIN)/clang-format --dry-run --Werror
 
-bench: $(BENCH)/installed
+bench: $(BENCH)/installed build/bench/hqnn_bench
 	$(BENCH)/bin/python -m bench
 	$(BENCH)/bin/python -m bench --write
 
@@ -54,11 +54,14 @@ $(BENCH)/installed: $(SOURCES)
 	$(BENCH)/bin/pip install --quiet --constraint constraints.txt --group bench .
 	touch $@
 
-bench-cpp: .venv/installed cpp-tools
+bench-cpp: build/bench/hqnn_bench
+	$<
+
+build/bench/hqnn_bench: .venv/installed $(wildcard bench/cpp/*) | cpp-tools
 	$(BIN)/cmake -S bench/cpp -B build/bench -DCMAKE_BUILD_TYPE=Release \
 	  -Dhqnn_DIR="$$($(BIN)/python -m hqnn_forge --cmake-dir)"
 	$(BIN)/cmake --build build/bench
-	build/bench/hqnn_bench
+	touch $@
 
 cpp-tools: | $(BIN)/pip
 	$(INSTALL) --group build

@@ -21,7 +21,7 @@ def _megabytes(key, process="self"):
 
 
 def with_peak(run):
-    """The answer, and how far the call raised the memory, or the peak of a `python` that it ran."""
+    """The answer, and how far the call raised the memory, or the peak of a process that it ran."""
     ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")
     _child_peaks.clear()
@@ -30,8 +30,12 @@ def with_peak(run):
 
 
 def python(*arguments, env=None):
-    """The output of a new Python process. Its `ru_maxrss` would include ours, so it is polled."""
-    command = [sys.executable, *map(str, arguments)]
+    return output_of(sys.executable, *arguments, env=env)
+
+
+def output_of(*arguments, env=None):
+    """The output of a new process. Its `ru_maxrss` would include ours, so it is polled."""
+    command = list(map(str, arguments))
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env
     ) as child:

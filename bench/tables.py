@@ -11,7 +11,7 @@ HEADER = (
 
 
 def title(area):
-    return area.replace("_", " ").capitalize()
+    return "C++" if area == "cpp" else area.replace("_", " ").capitalize()
 
 
 def gain(row, rival):

@@ -1,43 +1,26 @@
 // Times each family of kernels through the public interface, on one thread and on all.
-#include <benchmark/benchmark.h>
+#include <omp.h>
 
-#include <hqnn/hqnn.hpp>
-#include <random>
+#include <map>
+#include <set>
+
+#include "harness.hpp"
 
 namespace {
 
-using benchmark::State;
-using std::size_t;
+struct Sizes {
+  const char* width;
+  std::vector<std::pair<int, int>> shapes;
+};
 
-std::vector<double> random_values(size_t count) {
-  std::mt19937_64 engine(0);
-  std::uniform_real_distribution<double> uniform(-1, 1);
-  std::vector<double> values(count);
-  for (double& value : values) value = uniform(engine);
-  return values;
-}
-
-/// Times `call`, which does `amount` of `unit` each time.
-template <class Call>
-void measure(State& state, const char* unit, double amount, Call call) {
-  for (auto _ : state) {
-    call();
-    benchmark::ClobberMemory();
-  }
-  state.counters[unit] = {amount, benchmark::Counter::kIsIterationInvariantRate};
-}
-
-/// Random rows in two classes, of the shape in the benchmark's second and third argument.
-struct Samples {
-  explicit Samples(const State& state) : rows(state.range(1)), cols(state.range(2)) {
-    for (size_t row = 0; row < rows; row += 2) labels[row] = 1;
-  }
-  [[nodiscard]] hqnn::MatrixView<const double> view() const { return {values.data(), rows, cols}; }
-  [[nodiscard]] double pairs() const { return rows * (rows - 1.0) / 2; }
-
-  size_t rows, cols;
-  std::vector<double> values = random_values(rows * cols);
-  std::vector<std::int8_t> labels = std::vector<std::int8_t>(rows);
+const std::map<std::string, Sizes> kSizes = {
+    {"meyer_wallach", {"qubits", {{262'144, 4}, {4'096, 9}, {16, 18}}}},
+    {"separation_measures", {"cols", {{2'000, 8}, {20'000, 8}, {10'000, 63}}}},
+    {"pairwise_distances", {"cols", {{5'000, 8}, {5'000, 63}}}},
+    {"fisher_discriminant_ratio", {"cols", {{1'000'000, 8}, {50'000, 127}}}},
+    {"effective_rank", {"cols", {{1'000'000, 8}, {50'000, 127}}}},
+    {"add_gram", {"depth", {{100, 2'000}, {3'000, 20}, {3'000, 500}}}},
+    {"fidelities", {"qubits", {{2'000, 5}, {1'000, 11}}}},
 };
 
 void inert_gates(State& state) {
@@ -51,84 +34,97 @@ void inert_gates(State& state) {
     }
   }
   const std::vector measured(n_wires, hqnn::Content::diagonal);
-  measure(state, "gates", gates.size(), [&] { return hqnn::inert_gates(gates, measured); });
+  measure(state, [&] { return hqnn::inert_gates(gates, measured).size(); });
 }
 
 void meyer_wallach(State& state) {
-  const size_t rows = state.range(1), cols = size_t{1} << state.range(2);
-  const auto parts = random_values(rows * cols + 1);
-  std::vector<std::complex<double>> states(rows * cols);
-  for (size_t i = 0; i < states.size(); ++i) states[i] = {parts[i], parts[i + 1]};
-  measure(state, "amplitudes", states.size(),
-          [&] { return hqnn::meyer_wallach({states.data(), rows, cols}); });
+  const States states(state);
+  measure(state, [&] { return hqnn::meyer_wallach(states.view()); }, sum);
 }
 
 void separation_measures(State& state) {
   const Samples samples(state);
-  measure(state, "pairs", samples.pairs(),
-          [&] { return hqnn::separation_measures(samples.view(), samples.labels); });
+  const auto counts = hqnn::pair_counts(samples.labels);
+  measure(state, [&] {
+    const auto found = hqnn::separation_measures(samples.view(), samples.labels);
+    return found.mean_within_distance * counts.within +
+           found.mean_between_distance * counts.between;
+  });
 }
 
 void pairwise_distances(State& state) {
   const Samples samples(state);
   const auto counts = hqnn::pair_counts(samples.labels);
-  std::vector<double> within(counts.within), between(counts.between);
-  measure(state, "pairs", samples.pairs(),
-          [&] { hqnn::pairwise_distances(samples.view(), samples.labels, within, between); });
+  std::vector<double> all(counts.within + counts.between);
+  const auto within = std::span(all).first(counts.within);
+  const auto between = std::span(all).last(counts.between);
+  measure_filling(state, all, [&] {
+    hqnn::pairwise_distances(samples.view(), samples.labels, within, between);
+  });
 }
 
 void fisher_ratio(State& state) {
   const Samples samples(state);
-  measure(state, "rows", samples.rows,
-          [&] { return hqnn::fisher_discriminant_ratio(samples.view(), samples.labels); });
+  measure(state, [&] { return hqnn::fisher_discriminant_ratio(samples.view(), samples.labels); });
 }
 
 void effective_rank(State& state) {
   const Samples samples(state);
-  measure(state, "rows", samples.rows, [&] { return hqnn::effective_rank(samples.view()); });
+  measure(state, [&] { return hqnn::effective_rank(samples.view()); });
 }
 
 void add_gram(State& state) {
   const Samples jacobian(state);
   const size_t rows = jacobian.rows;
   std::vector<double> kernel(rows * rows);
-  measure(state, "flop", rows * (rows + 1.0) * jacobian.cols,
-          [&] { hqnn::add_gram({kernel.data(), rows, rows}, jacobian.view(), 0.5); });
+  measure_filling(state, kernel,
+                  [&] { hqnn::add_gram({kernel.data(), rows, rows}, jacobian.view(), 0.5); });
 }
 
-/// Registers a threaded kernel at each size. Its first argument is the thread count.
-void add(const char* name, void (*run)(State&), const char* width,
-         std::initializer_list<std::pair<int, int>> sizes) {
-  auto* family = benchmark::RegisterBenchmark(name, [run](State& state) {
-    hqnn::set_thread_count(state.range(0));
-    run(state);
+void fidelities(State& state) {
+  const States states(state);
+  const size_t rows = states.rows;
+  std::vector<double> kernel(rows * rows);
+  measure_filling(state, kernel, [&] {
+    hqnn::fidelities({kernel.data(), rows, rows}, states.view(), states.view());
   });
-  family->ArgNames({"threads", "rows", width})->UseRealTime()->Unit(benchmark::kMillisecond);
-  const int all_threads = hqnn::thread_count();
-  for (const auto& [rows, size] : sizes) {
-    family->Args({1, rows, size});
-    if (all_threads > 1) family->Args({all_threads, rows, size});
-  }
 }
 
 }  // namespace
+
+void add(const std::string& kernel, const std::string& way, void (*run)(State&)) {
+  auto* family = benchmark::RegisterBenchmark((kernel + "/" + way).c_str(), [run](State& state) {
+    hqnn::set_thread_count(state.range(0));
+    omp_set_num_threads(state.range(0));
+    run(state);
+  });
+  const auto& [width, shapes] = kSizes.at(kernel);
+  family->ArgNames({"threads", "rows", width})->UseRealTime()->Unit(benchmark::kMillisecond);
+  for (const auto& [rows, size] : shapes) {
+    for (const int threads : std::set<int>{1, static_cast<int>(hqnn::thread_count())}) {
+      family->Args({threads, rows, size});
+    }
+  }
+}
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
   benchmark::AddCustomContext("instruction_set", hqnn::instruction_set());
 
-  benchmark::RegisterBenchmark("inert_gates", inert_gates)
+  benchmark::RegisterBenchmark("inert_gates/hqnn", inert_gates)
       ->ArgNames({"wires", "layers"})
       ->Args({8, 10})
       ->Args({100, 1'000})
       ->Unit(benchmark::kMillisecond);
-  add("meyer_wallach", meyer_wallach, "qubits", {{262'144, 4}, {4'096, 10}, {16, 18}, {1, 22}});
-  add("separation_measures", separation_measures, "cols", {{20'000, 8}, {10'000, 64}});
-  add("pairwise_distances", pairwise_distances, "cols", {{5'000, 8}, {5'000, 64}});
-  add("fisher_ratio", fisher_ratio, "cols", {{1'000'000, 8}, {50'000, 128}});
-  add("effective_rank", effective_rank, "cols", {{1'000'000, 8}, {50'000, 128}});
-  add("add_gram", add_gram, "depth", {{100, 2'000}, {3'000, 20}, {3'000, 500}});
+  add("meyer_wallach", "hqnn", meyer_wallach);
+  add("separation_measures", "hqnn", separation_measures);
+  add("pairwise_distances", "hqnn", pairwise_distances);
+  add("fisher_discriminant_ratio", "hqnn", fisher_ratio);
+  add("effective_rank", "hqnn", effective_rank);
+  add("add_gram", "hqnn", add_gram);
+  add("fidelities", "hqnn", fidelities);
+  add_rivals();
 
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
