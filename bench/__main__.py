@@ -1,7 +1,8 @@
 """``python -m bench [AREA...]``: times each area in its own process, and prints Markdown tables.
 
-An area is a module of `bench.areas`. Its ``cases()`` yields the `Case`s to time, and its optional
-``notes()`` yields further lines. Its docstring introduces its table on the page.
+An area is a module of `bench.areas`. Its ``cases()`` yields the `Case`s to time, and its
+``notes()`` further lines of Markdown; either may be missing. Its docstring introduces its table
+on the page.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """Times one piece of work beside its alternatives, and checks that their answers agree."""
 
+import os
 import resource
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from bench import core_clock, memory
 BUDGET = 0.25  # the seconds spent on repeats of one call
 FAR_BEHIND = 3  # a rival this many times slower than its goal asks is timed once
 SMALL_CALL = 0.005  # the goal for a call's fixed cost, in seconds
+WITHOUT_JAX_CACHE = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Case:
     tolerance: dict[str, float] = field(default_factory=lambda: {"rtol": 1e-8, "atol": 1e-10})
     limit: float | None = None
     processes: bool = False
+
+    def measure(self, quick):
+        return measure(self, quick)
 
 
 def partly(ways, goal, ours, part, whole):
@@ -99,33 +104,63 @@ def duration(seconds):
 
 def measure(case, quick=False):
     """The case's row, once every rival's answer has agreed with ours."""
+    settle()
+    answer = None if case.processes else case.ours()
+    first, megabytes = memory.with_peak(lambda: time_once(case.ours, quick))
+    ours = fastest(case.ours, first, quick=quick)
+
+    def warm_seconds(rival, run, cold):
+        hopeless = FAR_BEHIND * (rival.goal or 1) * ours.seconds * rival.share
+        start = cold if case.processes else time_once(run, quick)
+        return fastest(run, start, hopeless, quick).seconds / rival.share
+
+    rivals = time_rivals(case, first.answer if case.processes else answer, warm_seconds, quick)
+    return row_of(case, ours, megabytes, rivals)
+
+
+def measure_first_call(case):
+    """A rival that does a share of the job does the rest at its warm speed."""
+
+    def cold_seconds(rival, run, cold):
+        return cold.seconds + (1 / rival.share - 1) * (rival.share < 1 and time_once(run).seconds)
+
+    settle()
+    ours, megabytes = memory.with_peak(lambda: time_once(case.ours))
+    rivals = time_rivals(case, ours.answer, cold_seconds)
+    goals = [2] + [None] * len(rivals)
+    rivals = [rival | {"goal": goal} for rival, goal in zip(rivals, goals, strict=False)]
+    return row_of(case, ours, megabytes, rivals)
+
+
+def settle():
     time.sleep(0.1)  # the idle threads of BLAS and OpenMP spin for a while after the last case
     # A virtual machine is slow to hand out pages that were unused, which would fall on our side.
     np.ones(2**26)
-    answer = None if case.processes else case.ours()
-    first, megabytes = memory.with_peak(lambda: time_once(case.ours, quick))
-    answer = first.answer if case.processes else answer
-    ours = fastest(case.ours, first, quick=quick)
 
+
+def time_rivals(case, answer, seconds, quick=False):
+    """Each rival's best way by `seconds(rival, run, its first call)`, the fastest rival first."""
     rivals = []
     for rival in case.rivals:
         expected = np.asarray(rival.our_answer() if rival.our_answer else answer)
-        hopeless = FAR_BEHIND * (rival.goal or 1) * ours.seconds * rival.share
         times = {}
         for name, run in rival.ways.items():
-            timed = time_once(run, quick)
-            theirs = np.asarray(timed.answer)
+            cold = time_once(run, quick)
+            theirs = np.asarray(cold.answer)
             leading = expected if rival.share == 1 or rival.our_answer else expected[: len(theirs)]
             np.testing.assert_allclose(theirs, leading, err_msg=name, **case.tolerance)
-            timed = timed if case.processes else time_once(run, quick)
-            times[name] = fastest(run, timed, hopeless, quick).seconds / rival.share
+            times[name] = seconds(rival, run, cold)
         name = min(times, key=times.get)
         rivals.append({"name": name, "seconds": times[name], "goal": rival.goal, "ways": times})
+    return sorted(rivals, key=lambda rival: rival["seconds"])
+
+
+def row_of(case, ours, megabytes, rivals):
     return {
         "work": case.work,
         "seconds": ours.seconds,
         "limit": case.limit,
         "megabytes": megabytes,
         "core_share": None if case.processes else ours.core_share,
-        "rivals": sorted(rivals, key=lambda rival: rival["seconds"]),
+        "rivals": rivals,
     }

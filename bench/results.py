@@ -14,7 +14,7 @@ import psutil
 from bench import harness, tables
 from hqnn_forge import _core
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["numpy", "scipy", "scikit-learn", "torch", "pennylane", "pennylane-lightning", "jax"]
 PACKAGES += ["qutip", "qmlkit", "qml-essentials", "qiskit-machine-learning"]
@@ -52,11 +52,11 @@ def run(area, only, quick):
     file, n_failures = file_of(area, quick), 0
     file.parent.mkdir(parents=True, exist_ok=True)
 
-    print(f"\n## {tables.title(area)}\n\n{tables.HEADER}", flush=True)
-    for case in filter(lambda case: only in case.work, module.cases()):
+    print(f"\n## {tables.title(area)}\n\n{tables.HEADER * hasattr(module, 'cases')}", flush=True)
+    for case in filter(lambda case: only in case.work, getattr(module, "cases", list)()):
         start = harness.now(quick)
         try:
-            row = harness.measure(case, quick)
+            row = case.measure(quick)
             row["cost"] = harness.now(quick) - start
             record["rows"][case.work] = row
             print(tables.line(row), flush=True)
@@ -66,7 +66,7 @@ def run(area, only, quick):
             n_failures += 1
         file.write_text(json.dumps(record, indent=1))
     if not only and hasattr(module, "notes"):
-        record["notes"] = [note.removeprefix("- ") for note in module.notes()]
+        record["notes"] = list(module.notes())
         print("", *record["notes"], sep="\n")
         file.write_text(json.dumps(record, indent=1))
     if n_failures:

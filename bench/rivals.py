@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pennylane as qml
 
 jax.config.update("jax_enable_x64", True)
@@ -58,6 +59,12 @@ def entanglement(states, xp):
         p = (zero.real**2 + zero.imag**2).sum((-2, -1))
         purity += p**2 + (1 - p) ** 2 + 2 * xp.abs((zero * one.conj()).sum((-2, -1))) ** 2
     return 2 * (1 - purity / n_qubits)
+
+
+def haar_divergence(fidelities, n_qubits):
+    counts, edges = np.histogram(fidelities, 75, (0, 1))
+    seen, haar = counts / counts.sum(), -np.diff((1 - edges) ** (2**n_qubits - 1))
+    return sum(p * np.log(p / q) for p, q in zip(seen, haar, strict=True) if p)
 
 
 def fidelities(states):

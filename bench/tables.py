@@ -4,6 +4,7 @@ import re
 
 from bench.harness import duration
 
+USUAL_SECONDS = 0.005
 HEADER = (
     "| Work | Ours | MB | Core | Fastest alternative | Speed-up | Goal | Others |\n"
     "|---|--:|--:|--:|---|--:|--:|---|"
@@ -28,6 +29,11 @@ def is_over_limit(row):
 
 def is_missed(row):
     return is_over_limit(row) or any(misses(row, rival) for rival in row["rivals"])
+
+
+def is_usual(row):
+    is_warm = row["core_share"] is not None and not row["work"].startswith("First ")
+    return is_warm and row["seconds"] >= USUAL_SECONDS
 
 
 def factor(value):
@@ -74,7 +80,12 @@ def all_rows(records):
 def missed(records):
     rows = all_rows(records)
     short = list(filter(is_missed, rows))
-    verdict = f"{len(rows) - len(short)} of {len(rows)} rows meet their goals."
+    shares = [row["core_share"] for row in rows if is_usual(row)]
+    verdict = (
+        f"Of the {len(shares)} warm calls of {duration(USUAL_SECONDS)} or more, "
+        f"{sum(share > 0.8 for share in shares)} spend over 80% of their time in the core. "
+        f"{len(rows) - len(short)} of {len(rows)} rows meet their goals for speed."
+    )
     return f"{verdict} These do not:\n\n{table(short)}" if short else verdict
 
 
@@ -90,7 +101,7 @@ def sections(records):
     parts = []
     for area, record in records.items():
         parts += [f"### {title(area)}", record["about"], table(record["rows"].values())]
-        parts += ["\n".join(f"- {note}" for note in record["notes"])]
+        parts += ["\n".join(record["notes"])]
     return "\n\n".join(filter(None, parts))
 
 

@@ -1,7 +1,6 @@
-"""New processes, imports included, and compilation too for JAX."""
+"""New processes, imports included, and compilation too for JAX. Ours run without JAX installed."""
 
 import json
-import os
 import tempfile
 from functools import cache, partial
 from pathlib import Path
@@ -9,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bench.areas.path_kernel import CONTEST_METHODS, ROUGHLY, XOR_GRID, XOR_METHODS, xor_table
-from bench.harness import Case, Rival, Timed, time_once
+from bench.areas.path_kernel import CONTEST_METHODS, ROUGHLY, XOR_GRIDS, XOR_METHODS, xor_table
+from bench.harness import WITHOUT_JAX_CACHE, Case, Rival, time_once
 from bench.memory import python
+from bench.results import ROOT
 
 # Only the two mean distances, where the command also gives the Fisher ratio, rank and alignment.
 SCRIPT = """
@@ -24,15 +24,25 @@ a, b = (rows.drop(columns="label").to_numpy() for _, rows in frame.groupby("labe
 within = pdist(a), pdist(b)
 print([float(sum(d.sum() for d in within) / sum(map(len, within))), float(cdist(a, b).mean())])
 """
+OUR_SCRIPT = """
+from hqnn_forge import diagnostics, encoding
+print([diagnostics.gradient_variance(encoding.QuantumEncodingLayer(4, 2), 2048).total_variance])
+"""
+MODEL = """
+from hqnn_forge.encoding import QuantumEncodingLayer
+layer = QuantumEncodingLayer(4, 2)
+"""
+FOR_RIVALS = WITHOUT_JAX_CACHE | {"PYTHONPATH": str(ROOT / "bench" / "hiding"), "HIDDEN": "optax"}
+WITHOUT_JAX = FOR_RIVALS | {"HIDDEN": "optax jax"}
 SAMPLING_ERROR = {"rtol": 0.25, "atol": 0.01}
 
 
-def printed(*arguments):
-    return json.loads(python(*arguments, env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}))
+def printed(*arguments, env=FOR_RIVALS):
+    return json.loads(python(*arguments, env=env))
 
 
 def command(*arguments):
-    return printed("-m", "hqnn_forge", *arguments, "--json")
+    return printed("-m", "hqnn_forge", *arguments, "--json", env=WITHOUT_JAX)
 
 
 def case(work, ours, name, theirs, goal=2, **options):
@@ -41,7 +51,7 @@ def case(work, ours, name, theirs, goal=2, **options):
 
 def start_cases():
     def start(*arguments):
-        python(*arguments)
+        python(*arguments, env=WITHOUT_JAX)
         return []
 
     seconds = cache(lambda: time_once(partial(start, "-c", "import torch, pennylane")))
@@ -52,17 +62,11 @@ def start_cases():
         yield case(work, partial(start, *arguments), "`import torch, pennylane`", seconds, goal=10)
 
 
-def first_call_cases():
-    """One process on each side gives both rows."""
-    whole = cache(lambda job: time_once(partial(printed, "-m", "bench.first_call", job)))
-    parts = {
-        "whole process": lambda job: Timed(whole(job).answer[0], whole(job).seconds),
-        "after the imports": lambda job: Timed(*whole(job).answer),
-    }
-    for part, run in parts.items():
-        work = f"First `gradient_variance`, angle 4×2, 2,048 draws, {part}"
-        ours, theirs = partial(run, "our_variance"), partial(run, "jax_variance")
-        yield case(work, ours, "JAX", theirs, tolerance={"rtol": 0.1})
+def script_case():
+    ours = partial(printed, "-c", OUR_SCRIPT, env=WITHOUT_JAX)
+    theirs = partial(printed, "-m", "bench.scripts", "variance")
+    work = "A script that calls `gradient_variance`, angle 4×2, 2,048 draws"
+    return case(work, ours, "JAX", theirs, tolerance={"rtol": 0.1})
 
 
 def separation_case(folder, n_rows):
@@ -78,14 +82,16 @@ def separation_case(folder, n_rows):
     return case(work, ours, "pandas and SciPy", partial(printed, "-c", SCRIPT, file))
 
 
-def diagnose_case():
+def diagnose_case(folder):
+    (file := Path(folder, "model.py")).write_text(MODEL)
+
     def ours():
-        report = command("diagnose", "bench.first_call:layer")
+        report = command("diagnose", f"{file}:layer")
         sampled = (report[name][name] for name in ("expressibility", "entangling_capability"))
         return report["gradient_variance"]["total_variance"], *sampled
 
     def theirs():
-        return printed("-m", "bench.first_call", "jax_report")[0]
+        return printed("-m", "bench.scripts", "report")
 
     return case("`hqnn-forge diagnose`, angle 4×2", ours, "JAX", theirs, tolerance=SAMPLING_ERROR)
 
@@ -98,23 +104,24 @@ def study_cases(folder):
         methods = command("path-kernel", file, "--label=label")["methods"]
         return [methods[name]["accuracy"] for name in CONTEST_METHODS]
 
-    def xor_study():
-        options = [f"--{name}={np.ravel(value)[0]}" for name, value in XOR_GRID.items()]
+    def xor_study(grid):
+        options = [f"--{name}={np.ravel(value)[0]}" for name, value in grid.items()]
         summary = command("xor-study", "--out", tempfile.mkdtemp(dir=folder), *options)
         return [summary["test_accuracy"][0][name]["mean"] for name in XOR_METHODS]
 
     work, theirs = f"`hqnn-forge path-kernel`, {len(X)} × 3", partial(script, "contest", file)
     yield case(work, contest, "JAX and scikit-learn", theirs, tolerance=ROUGHLY)
-    work = "`hqnn-forge xor-study`, 6 runs of 3×5, 200 epochs"
-    theirs = partial(script, "xor_study", json.dumps(XOR_GRID))
-    yield case(work, xor_study, "JAX, with no figures", theirs, tolerance=ROUGHLY)
+    for name, grid in XOR_GRIDS.items():
+        ours, theirs = partial(xor_study, grid), partial(script, "xor_study", json.dumps(grid))
+        work = f"`hqnn-forge xor-study`, {name}"
+        yield case(work, ours, "JAX, with no figures", theirs, tolerance=ROUGHLY)
 
 
 def cases():
     yield from start_cases()
-    yield from first_call_cases()
-    yield diagnose_case()
+    yield script_case()
     with tempfile.TemporaryDirectory() as folder:
+        yield diagnose_case(folder)
         yield separation_case(folder, 2_000)
         yield separation_case(folder, 20_000)
         yield from study_cases(folder)

@@ -21,7 +21,8 @@ TOLERANCE = {"rtol": 1e-5, "atol": 1e-8}
 
 def mean_spectrum(scores, n_draws):
     S = np.asarray(scores).reshape(n_draws, -1, scores.shape[-1])
-    values = np.linalg.eigvalsh(S.mT @ S)[:, ::-1]
+    values = np.linalg.eigvalsh(S.mT @ S if S.shape[1] > S.shape[2] else S @ S.mT)[:, ::-1]
+    values = np.pad(values, [(0, 0), (0, S.shape[2] - values.shape[1])])
     return values.mean(axis=0) / values.mean()
 
 
@@ -88,6 +89,22 @@ def fisher_cases(kind, n_qubits, n_layers):
         )
         yield dimension_case("(radius=)", partial(ball, weights.ravel()), radius=RADIUS)
     yield dimension_case("", partial(angle_draws, layer, N_DRAWS, with_inputs=False))
+
+
+def wide_dimension_case(n_qubits):
+    """JAX does the first draw alone."""
+    layer, name = subject("angle", n_qubits, 2)
+    X, shape, circuit = rows_for(layer, N_ROWS), weights_of(layer).shape, on_jax(layer)
+    jacobians = in_chunks(jax.jacrev(lambda x, w: circuit(x, w.reshape(shape)), 1), n_qubits + 2)
+
+    def spectrum(n_draws):
+        W = angle_draws(layer, n_draws, with_inputs=False).reshape(n_draws, -1)
+        return mean_spectrum(jacobians(np.tile(X, (n_draws, 1)), W.repeat(N_ROWS, axis=0)), n_draws)
+
+    ours = partial(our_spectrum, layer, X)
+    rival = partly({"JAX": spectrum}, jax_goal(n_qubits), ours, 1, N_DRAWS)
+    work = f"`effective_dimension`, {name}, {N_DRAWS} draws × {N_ROWS} rows"
+    return Case(work, partial(ours, N_DRAWS), [rival], TOLERANCE)
 
 
 def hybrid_cases(n_qubits, n_features=30):
@@ -184,8 +201,15 @@ def fourier_case(n_qubits, n_layers, n_draws=256):
 def cases():
     for shape in ("angle", 4, 2), ("re-uploading", 5, 2), ("angle", 8, 2):
         yield from fisher_cases(*shape)
-    yield from hybrid_cases(4)
-    for shape in ("angle", 4, 2, 1), ("angle", 4, 2, 256), ("Ising", 7, 3, 128):
+    yield wide_dimension_case(12)
+    for n_qubits in (4, 7):
+        yield from hybrid_cases(n_qubits)
+    for shape in (
+        ("angle", 4, 2, 1),
+        ("angle", 4, 2, 256),
+        ("IQP", 5, 2, 2048),
+        ("Ising", 7, 3, 128),
+    ):
         yield quantum_fisher_case(*shape)
     yield fourier_case(3, 4)
     yield fourier_case(7, 3)

@@ -29,9 +29,9 @@ def in_both_libraries(function, array):
     }
 
 
-def state_cases(n_qubits, n_rows):
+def state_cases(kind, n_qubits, n_rows):
     """The rivals simulate each row once too; `qml.kernels` would run a circuit for each pair."""
-    layer, name = subject("re-uploading", n_qubits, 2)
+    layer, name = subject(kind, n_qubits, 2)
     weights, X = weights_of(layer), rows_for(layer, n_rows)
     ways = {"default.qubit": partial(qnode(layer, "default.qubit", qml.state), X, weights)}
     is_tiny = n_rows < 8
@@ -89,12 +89,13 @@ def measure_cases():
         yield Case(f"`geometric_difference`, {size} rows", ours, [rival])
     for size in (200, 2000):
         K, y = rbf_kernel(X[:size]), 1.0 * (X[:size, 0] > 0)
-        rival = Rival({"NumPy": lambda K=K: K[~np.eye(len(K), dtype=bool)].var()}, goal=2)
+        goal, limit = (2, None) if size > 200 else (None, SMALL_CALL)
+        rival = Rival({"NumPy": lambda K=K: K[~np.eye(len(K), dtype=bool)].var()}, goal)
         ours = partial(kernels.kernel_concentration, K)
-        yield Case(f"`kernel_concentration`, {size:,} rows", ours, [rival])
-        rival = Rival({"NumPy": partial(alignment, y, K)}, goal=2)
+        yield Case(f"`kernel_concentration`, {size:,} rows", ours, [rival], limit=limit)
+        rival = Rival({"NumPy": partial(alignment, y, K)}, goal)
         ours = partial(kernels.kernel_target_alignment, K, y)
-        yield Case(f"`kernel_target_alignment`, {size:,} rows", ours, [rival])
+        yield Case(f"`kernel_target_alignment`, {size:,} rows", ours, [rival], limit=limit)
 
 
 def entanglement_case(n_qubits):
@@ -132,7 +133,8 @@ def gram_case(n_rows, depth):
 
 def cases():
     for size in (4, 4), (4, N_CIRCUITS), (9, N_CIRCUITS), (12, 128):
-        yield from state_cases(*size)
+        yield from state_cases("re-uploading", *size)
+    yield from state_cases("IQP", 5, N_CIRCUITS)
     yield from product_cases()
     yield from measure_cases()
     for n_qubits in (4, 9, 18):

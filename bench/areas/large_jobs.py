@@ -26,14 +26,10 @@ JOBS = {
 }
 
 
-def cases():
-    return []
-
-
 def notes():
     for work, (statement, goal) in JOBS.items():
         peak = peak_megabytes(IMPORTS, statement)
-        yield f"{work}: {peak:.0f} MB above the imports and inputs (goal: under {goal:,} MB)"
+        yield f"- {work}: {peak:.0f} MB above the imports and inputs (goal: under {goal:,} MB)"
     yield from hundred_million_rows()
 
 
@@ -61,7 +57,7 @@ def hundred_million_rows(n_rows=100_000_000, step=1_000_000):
         )
         peak = peak_megabytes(setup, "estimate_separation(F, y)")
     yield (
-        f"`estimate_separation`, {n_rows:,} × 8 float32 memory map: {seconds[1]:.2f} s, "
+        f"- `estimate_separation`, {n_rows:,} × 8 float32 memory map: {seconds[1]:.2f} s, "
         f"{seconds[1] / seconds[0]:.1f} times a tenth of the rows (goal: at most 12); "
         f"{peak:.0f} MB above the labels and mapped pages (goal: under 500 MB)"
     )

@@ -86,13 +86,13 @@ def cases():
             "Lightning's adjoint": partial(dead_by_adjoint, adjoint, n),
         }
         yield Case(
-            f"dead_weights, {n} qubits",
+            f"`dead_weights`, {n} qubits",
             lambda own=own: dead_weights(own)["weights"],
             [Rival(ways, goal=2)],
         )
         broadcast = partial(potential_by_broadcasting, own_qnode(n, qml.state), n)
         yield Case(
-            f"frame_potential, {n} qubits, {N_STATES:,} states",
+            f"`frame_potential`, {n} qubits, {N_STATES:,} states",
             lambda own=own: frame_potential(own, N_STATES).value,
             [Rival({"default.qubit, broadcast": broadcast}, goal=2)],
         )

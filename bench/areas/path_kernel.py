@@ -18,7 +18,12 @@ from hqnn_forge.encoding import IsingEncodingLayer
 
 N_ROWS, N_STEPS = 32, 64
 GRID = [(3, 10, 1000), (4, 10, 1000), (7, 4, 64), (9, 20, 40)]  # qubits, layers, epochs
-XOR_GRID = {"features": [3], "noise": [0.1], "layers": [5], "repeats": 6, "epochs": 200}
+XOR_GRIDS = {
+    f"6 runs of {features}×{layers}, {epochs:,} epochs": {
+        "features": [features], "noise": [0.1], "layers": [layers], "repeats": 6, "epochs": epochs
+    }
+    for features, layers, epochs in [(3, 5, 200), (5, 10, 1000)]
+}  # fmt: skip
 XOR_METHODS = ["path", "unthinned_path", "final_tangent", "untrained_tangent"]
 XOR_METHODS = [f"{method}_kernel" for method in XOR_METHODS]
 CONTEST_METHODS = [XOR_METHODS[0], *XOR_METHODS[2:], "rbf_svm"]
@@ -162,8 +167,8 @@ def study_cases(folder):
         accuracies = study.kernel_contest(X, y).accuracies
         return [accuracies[method].mean for method in CONTEST_METHODS]
 
-    def xor_study():
-        results = study.xor_study(tempfile.mkdtemp(dir=folder), study.XorGrid(**XOR_GRID), n_jobs=1)
+    def xor_study(grid):
+        results = study.xor_study(tempfile.mkdtemp(dir=folder), study.XorGrid(**grid), n_jobs=1)
         return results.groupby("method")["test_accuracy"].mean()[XOR_METHODS]
 
     yield classifier_case(X, y)
@@ -171,9 +176,10 @@ def study_cases(folder):
         {"JAX and scikit-learn": partial(workflows.contest, file, workflows.whole_circuit)}, 2
     )
     yield Case(f"`kernel_contest`, {len(X)} × 3", contest, [rival], ROUGHLY)
-    theirs = partial(workflows.xor_study, json.dumps(XOR_GRID), workflows.whole_circuit)
-    rival = Rival({"JAX, with no figures": theirs}, 2)
-    yield Case("`xor_study`, 6 runs of 3×5, 200 epochs", xor_study, [rival], ROUGHLY)
+    for name, grid in XOR_GRIDS.items():
+        theirs = partial(workflows.xor_study, json.dumps(grid), workflows.whole_circuit)
+        rival = Rival({"JAX, with no figures": theirs}, 2)
+        yield Case(f"`xor_study`, {name}", partial(xor_study, grid), [rival], ROUGHLY)
 
 
 def cases():

@@ -1,4 +1,4 @@
-"""A whole diagnosis, against the time that its libraries take to import."""
+"""A whole diagnosis. No other tool makes one, so the alternative does only its sampled measures."""
 
 import subprocess
 import sys
@@ -8,8 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.harness import best_time, duration
-from hqnn_forge import diagnose
+from bench.areas import diagnostics as sampled
+from bench.harness import Case, Rival, best_time, duration
+from bench.rivals import haar_divergence, n_wires
+from bench.subjects import subject
+from hqnn_forge import compare, diagnose
 from hqnn_forge.models import HybridBinaryClassifier
 
 # In a new process, so that the first call pays for every import that it needs.
@@ -33,9 +36,45 @@ def first_call(n_qubits):
     return tuple(map(float, subprocess.check_output([sys.executable, "-c", script]).split()))
 
 
+def sampled_measures(layer):
+    """Four of a report's measures at its sizes, and with its draws."""
+    measures = sampled.gradient_variance, sampled.expressibility, sampled.frame_potential
+    variances, fidelities, potential, entanglement = (
+        measure(layer)[1]["JAX"] for measure in (*measures, sampled.entangling_capability)
+    )
+    return lambda: [
+        variances(100).sum(),
+        haar_divergence(fidelities(10_000), n_wires(layer)),
+        potential(1000),
+        entanglement(1000).mean(),
+    ]
+
+
+def figures(report):
+    found = report.to_dict()
+    return [
+        found["gradient_variance"]["total_variance"],
+        found["expressibility"]["expressibility"],
+        found["frame_potential"]["value"],
+        found["entangling_capability"]["entangling_capability"],
+    ]
+
+
 def cases():
-    """No other tool makes such a report; the other areas time its parts beside their rivals."""
-    return []
+    shapes = ("angle", 4, 2), ("re-uploading", 7, 2)
+    layers = {name: layer for layer, name in (subject(*shape) for shape in shapes)}
+    theirs = {name: sampled_measures(layer) for name, layer in layers.items()}
+
+    def case(work, ours, run):
+        return Case(work, ours, [Rival({"JAX, four of the measures": run}, 2)], sampled.TOLERANCE)
+
+    for name, layer in layers.items():
+        yield case(f"`diagnose`, {name}", lambda at=layer: figures(diagnose(at)), theirs[name])
+    yield case(
+        f"`compare`, {' and '.join(layers)}",
+        lambda: list(map(figures, compare(layers).reports.values())),
+        lambda: [run() for run in theirs.values()],
+    )
 
 
 def notes():

@@ -126,6 +126,7 @@ def cases():
     yield measures_case(100, 8)
     for shape in (1_000, 8), (10_000, 8), (8_000, 2), (8_000, 33), (8_000, 64), (4_000, 300):
         yield measures_case(*shape)
+    yield measures_case(3_000, 1_000)
     for shape in (1_000, 4), (5_000, 8), (3_000, 100):
         yield distances_case(*shape)
     for shape in (1_000_000, 4), (100_000, 32), (2_000, 100):
