@@ -12,7 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hqnn_forge import as_layer, encoding, kernels
+from hqnn_forge import as_layer, diagnostics, encoding, kernels
 from hqnn_forge._engine import tracing
 from hqnn_forge.noise import apply_depolarizing_noise
 
@@ -306,3 +306,14 @@ def test_a_kept_trace_does_not_hold_the_callers_tensors():
     total = layer(rows).sum()
     rows.zero_()
     torch.testing.assert_close(torch.autograd.grad(total, layer.weights)[0], expected)
+
+
+def test_a_deeper_circuit_is_not_traced_more_often(monkeypatch):
+    calls, record = [], tracing.record
+    monkeypatch.setattr(tracing, "record", lambda *given: calls.append(1) or record(*given))
+    counts = []
+    for n_layers in (170, 680):
+        calls.clear()
+        diagnostics.entangling_capability(encoding.IQPEncodingLayer(2, n_layers), 3000)
+        counts.append(len(calls))
+    assert counts[0] == counts[1]

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from hqnn_forge._checks import data_rows
 
-from .batch import Batch, NotApplicableError
+from .batch import Batch, NotApplicableError, row_blocks
 from .devices import check_local, is_transformed
 from .interception import first_inputs
 from .isolation import exclusively, undisturbed
@@ -206,9 +206,26 @@ class Circuit:
         return len(self.wires)
 
     @property
+    def n_weights(self) -> int:
+        return sum(value.numel() for value in self.weights.values())
+
+    @property
+    def block_scale(self) -> int:
+        """How many times the usual memory a block of rows may take.
+
+        Each block may be traced. If a deep circuit's blocks held ever fewer rows, the time of those
+        traces would grow with the square of its depth.
+        """
+        return min(max(self.n_weights // 1000, 1), 32)
+
+    def blocks(self, n_rows: int, row_bytes: int = 0) -> list[slice]:
+        """The rows in blocks to bind. `row_bytes` defaults to what binding alone takes."""
+        return row_blocks(n_rows, (row_bytes or self.row_bytes) // self.block_scale)
+
+    @property
     def row_bytes(self) -> int:
         """About what binding one row takes. Only a prepared state is held in full."""
-        n_numbers = sum(value.numel() for value in self.weights.values()) + self.n_features
+        n_numbers = self.n_weights + self.n_features
         small = self.n_qubits <= 8  # not worth a look at the tape
         if small or any(isinstance(op, qml.StatePrep) for op in self._example.operations):
             n_numbers += 2**self.n_qubits

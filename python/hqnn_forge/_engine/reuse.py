@@ -37,8 +37,9 @@ def _key(qnode: qml.QNode, arguments: Mapping[str, Tensor]) -> Hashable | None:
     if is_transformed_device(qnode.device) or any(map(is_wrapped, arguments.values())):
         return None
     transforms = [(t.tape_transform, t.args, dict(t.kwargs)) for t in exact_transforms(qnode)]
-    reads = snapshot((qnode.func, *transforms))
     shapes = [(name, value.shape[1:]) for name, value in arguments.items()]
+    # Comparing more than this would cost as much as tracing, with about a gate for each entry.
+    reads = snapshot((qnode.func, *transforms), 2000 + 40 * sum(s.numel() for _, s in shapes))
     return reads and (reads, qnode.device.name, *shapes)
 
 

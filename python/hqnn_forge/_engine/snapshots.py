@@ -17,7 +17,6 @@ import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
 
-MAX_PARTS = 5000  # beyond this, comparing costs as much as tracing
 MAX_ARRAY_BYTES = 2**16
 
 _ATOMS = {type(None), bool, int, float, complex, str, range}
@@ -36,9 +35,14 @@ class _NotPlainError(Exception):
     pass
 
 
-def snapshot(value: object) -> Hashable | None:
+class _Parts(list[Hashable]):
+    limit: int
+
+
+def snapshot(value: object, max_parts: int) -> Hashable | None:
     """Equal for equal contents of `value` and of all that it can reach, or None if not plain."""
-    parts: list[Hashable] = []
+    parts = _Parts()
+    parts.limit = max_parts
     try:
         _describe(value, parts)
     except Exception:  # also from an attribute that the function would read only in another branch
@@ -46,7 +50,7 @@ def snapshot(value: object) -> Hashable | None:
     return tuple(parts)
 
 
-def _describe(value: Any, parts: list[Hashable]) -> None:
+def _describe(value: Any, parts: _Parts) -> None:
     kind = type(value)
     if kind in _ATOMS:
         parts.append(repr(value))  # which tells 1 from 1.0 and True
@@ -67,7 +71,7 @@ def _describe(value: Any, parts: list[Hashable]) -> None:
     else:
         parts.append(kind)
         _describe(_contents(value), parts)
-    if len(parts) > MAX_PARTS:
+    if len(parts) > parts.limit:
         raise _NotPlainError
 
 
@@ -104,7 +108,7 @@ def _is_pure_library_code(value: Any) -> bool:
     return module in _PURE_PACKAGES or module.rpartition(".")[0] in _PURE_PACKAGES
 
 
-def _describe_function(function: FunctionType, parts: list[Hashable], *owner: object) -> None:
+def _describe_function(function: FunctionType, parts: _Parts, *owner: object) -> None:
     """Its code and defaults, and each `name.attribute` that it takes from outside, or `owner`."""
     code = function.__code__
     parts.append(code)

@@ -86,11 +86,11 @@ class Information:
         )
         values = [draws.get(name, tensor.detach()[None]) for name, tensor in self.tensors.items()]
         row_bytes = 16 * n_outputs * self.n_params + (circuit.row_bytes if circuit else 0)
-        data = self._network.data(self.data)
+        data, blocks = self._network.data(self.data), circuit.blocks if circuit else row_blocks
 
         def each_score(some: slice) -> Iterator[Tensor]:
             count, own = some.stop - some.start, [take_rows(value, some) for value in values]
-            for rows in row_blocks(n_rows, row_bytes):
+            for rows in blocks(n_rows, row_bytes):
                 period = rows.stop - rows.start
                 outputs, jacobian = self._network.jacobian(
                     data[rows] if count == 1 else torch.cat([data[rows]] * count),
@@ -101,7 +101,7 @@ class Information:
                 update((some.stop - 1 + rows.stop / n_rows) / n_draws)
 
         with _progress.task("Fisher information") as update:
-            for some in row_blocks(n_draws, n_rows * row_bytes + 8 * side**2):
+            for some in blocks(n_draws, n_rows * row_bytes + 8 * side**2):
                 factors = each_score(some)
                 if transposed:
                     factors = iter([torch.cat(list(factors), dim=1).mT])

@@ -9,7 +9,7 @@ from pennylane.measurements import MeasurementProcess, VarianceMP
 from torch import Tensor
 
 from hqnn_forge._checks import to_numpy
-from hqnn_forge._engine import ROW_FORMS, Circuit, NotApplicableError, row_blocks
+from hqnn_forge._engine import ROW_FORMS, Circuit, NotApplicableError
 
 from ._draws import split_columns
 
@@ -62,7 +62,7 @@ def results_where_accepted(
     circuit: Circuit, probes: Probes, run: Callable[[Probes], Tensor]
 ) -> Iterator[Tensor]:
     """`run` of the probes in blocks, leaving out the rows that the layer refuses in every form."""
-    for block in row_blocks(len(probes.inputs), circuit.row_bytes):
+    for block in circuit.blocks(len(probes.inputs)):
         yield from _accepted(probes.rows(block), run)
 
 

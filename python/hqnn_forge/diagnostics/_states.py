@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_choice, data_rows, to_numpy
-from hqnn_forge._engine import Batch, Circuit, row_blocks, undisturbed
+from hqnn_forge._engine import Batch, Circuit, undisturbed
 from hqnn_forge._tensors import real_tensor
 
 from ._draws import drawing_inputs, seeded, split_columns
@@ -34,10 +34,6 @@ def sampling_states(circuit: Circuit, inputs: Any) -> Iterator[Tensor | None]:
         guard = drawing_inputs(circuit, math.pi, "give one that it takes with inputs=")
         with guard if fixed is None else nullcontext():
             yield fixed
-
-
-def state_blocks(circuit: Circuit, n_states: int) -> list[slice]:
-    return row_blocks(n_states, circuit.row_bytes)
 
 
 def state_sampler(

@@ -14,7 +14,7 @@ from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
-from hqnn_forge._engine import Circuit, check_local, check_real_outputs, row_blocks, undisturbed
+from hqnn_forge._engine import Circuit, check_local, check_real_outputs, undisturbed
 
 from ._draws import split_columns
 from ._gates import MAX_MATRIX_WIRES
@@ -146,7 +146,7 @@ def _changes(circuit: Circuit, suspects: Tensor, probes: Probes) -> Tensor:
     before, others = outputs(probes), probes.inputs.roll(1, dims=0)
     changes = torch.zeros_like(probes.inputs)
     pairs = suspects.expand(n_rows, -1).nonzero()
-    for block in row_blocks(len(pairs), circuit.row_bytes):
+    for block in circuit.blocks(len(pairs)):
         rows, features = pairs[block].unbind(1)
         changed = probes.rows(rows)
         changed.inputs[torch.arange(len(rows)), features] = others[rows, features]

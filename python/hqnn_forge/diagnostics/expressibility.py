@@ -23,7 +23,7 @@ from hqnn_forge._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
 from ._fidelity import neighbour_fidelities
 from ._records import scalar_fields
 from ._states import Inputs as Inputs
-from ._states import layer_circuit, sampling_states, state_blocks, state_sampler
+from ._states import layer_circuit, sampling_states, state_sampler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,7 +171,7 @@ def expressibility(
         workers(n_jobs),
         _progress.task("Expressibility") as update,
     ):
-        blocks = state_blocks(circuit, n_pairs)
+        blocks = circuit.blocks(n_pairs)
         bind = state_sampler(circuit, fixed, 2 * blocks, generator)
         for i, block in enumerate(blocks):
             fidelities[block] = bind(i, len(blocks) + i).reduce_states(neighbour_fidelities, 2)
@@ -242,7 +242,7 @@ def entangling_capability(
         workers(n_jobs),
         _progress.task("Entangling capability") as update,
     ):
-        blocks = state_blocks(circuit, n_samples)
+        blocks = circuit.blocks(n_samples)
         bind = state_sampler(circuit, fixed, blocks, generator)
         for i, block in enumerate(blocks):
             values[block] = bind(i).reduce_states(_core.meyer_wallach)

@@ -23,7 +23,6 @@ from hqnn_forge._engine import (
     UnsupportedError,
     changing_operations,
     decompose,
-    row_blocks,
     take_rows,
     undisturbed,
     workers,
@@ -240,7 +239,7 @@ def _first_outputs(
 ) -> Array:
     """The first output as (n_points, n_samples)."""
     values = []
-    for block in row_blocks(len(rows), len(points) * circuit.row_bytes):
+    for block in circuit.blocks(len(rows), len(points) * circuit.row_bytes):
         own = {name: take_rows(value, block) for name, value in weights.items()}
         batch = circuit.bind(
             circuit.prepare(_at_points(rows[block], feature, points)),

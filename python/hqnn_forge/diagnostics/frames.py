@@ -85,7 +85,9 @@ def frame_potential(
         haar = 0 if is_huge else 1 / math.comb(2**circuit.n_qubits + t - 1, t)
         if haar < 1e-150:  # its square must not underflow
             raise ValueError(f"t is too large for {circuit.n_qubits} qubits, got {t}")
-        blocks = row_blocks(n_states, max(state_bytes, circuit.row_bytes), TILE_BYTES)
+        blocks = row_blocks(
+            n_states, max(state_bytes, circuit.row_bytes // circuit.block_scale), TILE_BYTES
+        )
         bind = state_sampler(circuit, fixed, blocks, generator)
         sums, squares = np.zeros(n_states), 0.0
         for rows, columns, fidelities in _fidelity_tiles(bind, blocks, state_bytes):

@@ -23,7 +23,6 @@ from hqnn_forge._engine import (
     flat_gradients,
     keeping_random_state,
     recording_gradients,
-    row_blocks,
     take_rows,
     undisturbed,
     workers,
@@ -184,7 +183,7 @@ def _cost_gradients(
         slopes = partial(_cost_slopes, cost_fn, network.probe(inputs).shape)
     gradients = []
     with _progress.task("Gradient variance") as update:
-        for block in row_blocks(len(inputs), circuit.row_bytes):
+        for block in circuit.blocks(len(inputs)):
             rows = [take_rows(value, block) for value in values.values()]
             if slopes is None:
                 gradients.append(network.first_gradient(inputs[block], rows))

@@ -163,8 +163,7 @@ def _encode(
             batch = circuit.bind(inputs[block])
             return batch.density_matrices() if mixed else batch.states()
 
-        costs = (circuit.row_bytes,) if batch_size is None else (1, batch_size)
-        blocks = row_blocks(len(rows), *costs)
+        blocks = row_blocks(len(rows), 1, batch_size) if batch_size else circuit.blocks(len(rows))
         if len(blocks) == 1:
             return encoded(blocks[0]).contiguous()
         result = torch.empty(len(rows), *[size] * (1 + mixed), dtype=torch.complex128)

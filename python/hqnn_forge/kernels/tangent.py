@@ -263,7 +263,7 @@ class _Jacobians:
         """The Jacobians as (rows, steps, depth)."""
         weights = self._path.weights[steps]
         result = None
-        row_bytes = 8 * (self.depth + data[0].size)
+        row_bytes = 8 * (self.depth + data[0].size) // self.circuit.block_scale
         for some, rows in itertools.product(
             row_blocks(len(weights), len(data) * row_bytes, CALL_BYTES),
             row_blocks(len(data), row_bytes, CALL_BYTES),

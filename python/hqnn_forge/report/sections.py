@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hqnn_forge import diagnostics
-from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, check_real_outputs, row_blocks
+from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, check_real_outputs
 from hqnn_forge._histograms import distance_histograms, histogram
 from hqnn_forge.diagnostics._draws import draw_angles
 from hqnn_forge.diagnostics._information import descending_eigenvalues
@@ -203,7 +203,7 @@ class Sections:
         return max(filter(None, readouts), key=lambda readout: readout["redrawn"])
 
     def _outputs(self, inputs: Tensor, weights: dict[str, Tensor]) -> Any:
-        blocks = row_blocks(len(inputs), self._whole.row_bytes)
+        blocks = self._whole.blocks(len(inputs))
         with torch.no_grad():
             return torch.cat(
                 [self._whole.bind(inputs[b], weights).outputs() for b in blocks]
