@@ -35,7 +35,7 @@ class _NotPlainError(Exception):
     pass
 
 
-class _Parts(list[Hashable]):
+class _Parts(list[object]):
     limit: int
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hqnn_forge import _progress, _text
+from hqnn_forge import _progress, _startup, _text
 from hqnn_forge._text import Record
 from hqnn_forge.report.separation_tables import separation_table, separation_table_by_class
 
@@ -36,6 +36,7 @@ def separation(
     seed: options.Seed = 0,
 ) -> None:
     """Measure how well a table's features separate its classes."""
+    _startup.load("hqnn_forge._tables", "hqnn_forge.diagnostics.separation")
     import numpy as np
 
     from hqnn_forge import diagnostics

@@ -60,8 +60,8 @@ class Information:
 
     def matrix(self) -> Tensor:
         """The Fisher matrix at the current values."""
-        ((matrix,),) = self._products({}, 1, may_transpose=False)
-        return matrix
+        (block,) = self._products({}, 1, may_transpose=False)
+        return block[0]
 
     def spectra(self, draws: dict[str, Tensor], n_draws: int) -> Tensor:
         """Each draw's eigenvalues, descending. Tensors not in `draws` keep their values."""
