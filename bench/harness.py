@@ -13,7 +13,7 @@ import numpy as np
 from bench import core_clock, memory
 
 BUDGET = 0.25  # the seconds spent on repeats of one call
-FAR_BEHIND = 3  # a rival this many times slower than its goal asks is timed once
+FAR_BEHIND = 3  # a rival this many times slower than its goal asks is timed once, unless quick
 SMALL_CALL = 0.005  # the goal for a call's fixed cost, in seconds
 WITHOUT_JAX_CACHE = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}
 
@@ -110,7 +110,7 @@ def measure(case, quick=False):
     ours = fastest(case.ours, first, quick=quick)
 
     def warm_seconds(rival, run, cold):
-        hopeless = FAR_BEHIND * (rival.goal or 1) * ours.seconds * rival.share
+        hopeless = max(FAR_BEHIND * (rival.goal or 1) * ours.seconds * rival.share, BUDGET / 5)
         start = cold if case.processes else time_once(run, quick)
         return fastest(run, start, hopeless, quick).seconds / rival.share
 
