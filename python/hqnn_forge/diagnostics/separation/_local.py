@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -59,13 +58,9 @@ class LocalFeatures:
     def sample_moments(
         self, sampler: PairSampler, batches: Sequence[PairBatch], scales: list[float]
     ) -> Iterator[NDArray[np.float64]]:
-        def moments(batch: PairBatch) -> NDArray[np.float64]:
+        for batch in batches:
             left, right = sampler.draw(batch)
-            return batch.moments(_core.paired_distances(self.groups, left, right, scales))
-
-        # NumPy draws on one thread, so the next batch's draws go beside this one's distances.
-        with ThreadPoolExecutor(min(_core.thread_count(), 2)) as pool:
-            yield from pool.map(moments, batches)
+            yield batch.moments(_core.paired_distances(self.groups, left, right, scales))
 
 
 def check_matrix(shape: tuple[int, ...], dtype: DTypeLike, least_rows: int) -> None:
