@@ -1,6 +1,7 @@
 """A circuit that is run again keeps its trace, and no change to what it reads goes unseen."""
 
 import functools
+import inspect
 import math
 import sys
 import types
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hqnn_forge import as_layer, diagnostics, encoding, kernels
-from hqnn_forge._engine import tracing
+from hqnn_forge._engine import snapshots, tracing
 from hqnn_forge.noise import apply_depolarizing_noise
 
 X = torch.tensor([[0.3, -1.1], [0.9, 0.4], [-2.0, 0.7]], dtype=torch.float64)
@@ -317,3 +318,25 @@ def test_a_deeper_circuit_is_not_traced_more_often(monkeypatch):
         diagnostics.entangling_capability(encoding.IQPEncodingLayer(2, n_layers), 3000)
         counts.append(len(calls))
     assert counts[0] == counts[1]
+
+
+HAMILTONIAN = qml.dot([1.0, 0.05], [qml.X(1), qml.Z(1)])
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        lambda: qml.QDrift(HAMILTONIAN, 0.9, n=5),
+        lambda: qml.adjoint(getattr(qml, "QDrift")(HAMILTONIAN, 0.9, n=5)),  # noqa: B009
+    ],
+)
+def test_a_template_with_its_own_generator_is_not_kept(more, is_reused):
+    layer = after_gates(more)
+    assert not is_reused(lambda: layer(X))
+
+
+def test_all_of_pennylanes_seeded_templates_are_known():
+    kinds = [k for k in vars(qml).values() if isinstance(k, type)]
+    operators = [k for k in kinds if issubclass(k, qml.operation.Operator)]
+    seeded = {k.__name__ for k in operators if "seed" in inspect.signature(k.__init__).parameters}
+    assert seeded == set(snapshots._RANDOM)

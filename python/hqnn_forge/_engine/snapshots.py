@@ -27,6 +27,8 @@ _PURE_NAMES = {
     np: "arange array asarray diag eye kron linspace ones prod roll zeros",
     qml: "adjoint apply cond ctrl dot evolve exp layer pow prod s_prod sum",
 }
+_RANDOM = ("QDrift", "RandomLayers")  # templates that draw from a generator of their own
+_AUTOGRAD_STATE = ("grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_")
 _PURE = {id(getattr(owner, name)) for owner, names in _PURE_NAMES.items() for name in names.split()}
 _PURE |= {id(qml), id(qml.noise.insert.tape_transform)}
 
@@ -52,7 +54,7 @@ def snapshot(value: object, max_parts: int) -> Hashable | None:
 
 def _describe(value: Any, parts: _Parts) -> None:
     kind = type(value)
-    if kind in _ATOMS:
+    if kind in _ATOMS and value not in _RANDOM:  # a name may be meant for `getattr`
         parts.append(repr(value))  # which tells 1 from 1.0 and True
     elif kind is bytes:
         parts.append(value)
@@ -104,7 +106,7 @@ def _is_pure_library_code(value: Any) -> bool:
     if getattr(sys.modules.get(module), getattr(value, "__name__", ""), None) is not value:
         return False
     if isinstance(value, type) and issubclass(value, Operator):
-        return module.startswith("pennylane.") and value is not qml.RandomLayers
+        return module.startswith("pennylane.") and value.__name__ not in _RANDOM
     return module in _PURE_PACKAGES or module.rpartition(".")[0] in _PURE_PACKAGES
 
 
@@ -134,7 +136,9 @@ def _reads(code: CodeType) -> tuple[tuple[Any, ...], ...]:
 
 def _each_read(code: CodeType) -> Iterator[tuple[Any, ...]]:
     # Autograd's state is no part of a snapshot, and double underscores lead anywhere.
-    if any("grad" in name or name.startswith("__") for name in code.co_names):
+    if any(name in _AUTOGRAD_STATE or name.startswith("__") for name in code.co_names):
+        raise _NotPlainError
+    if any(name in repr(code.co_consts) for name in _RANDOM):
         raise _NotPlainError
     attributes: list[str] = []
     for step in reversed(list(dis.get_instructions(code))):
