@@ -241,3 +241,16 @@ def test_the_spectrum_is_the_same_with_fewer_rows_than_weights(n_rows):
     np.testing.assert_allclose(
         found.mean_normalized_spectrum, expected / expected.mean(), atol=1e-9
     )
+
+
+@pytest.mark.parametrize("width", range(16, 32))
+def test_rows_that_mix_only_in_their_gradients_are_taken_alone(width):
+    class Mixing(torch.nn.Linear):
+        def forward(self, x):
+            h = super().forward(x)
+            return (h + h.mean(0) - h.mean(0).detach()).tanh()
+
+    model, X = Mixing(width, 1, bias=False).double(), torch.rand(2, width, dtype=torch.float64)
+    J = 2 * (1 - model(X).detach() ** 2) * X
+    found = fisher_information_matrix(model, X, likelihood="gaussian", scope="model")
+    torch.testing.assert_close(found.matrix, J.T @ J / 2)

@@ -302,6 +302,7 @@ def _add_row_slopes(
     if not results.requires_grad:
         return
     n_rows, generator = len(results), torch.Generator().manual_seed(0)
+    scales = 2.0 ** torch.randint(-4, 4, (n_rows,), generator=generator)  # the first few differ
     rand = partial(torch.rand, dtype=torch.float64, generator=generator)
     directions = [rand(part.shape[2]) - 0.5 for part in parts]
 
@@ -318,7 +319,6 @@ def _add_row_slopes(
             part[:, index].add_(slope)
             mixed += mixture[index] * projection
     # If each row's results depend on that row's leaves alone, scaling the one scales the other.
-    scales = 2.0 ** torch.randint(-4, 4, (n_rows,), generator=generator)
     scaled_seed = scales[:, None].to(seeds) * (mixture[:, None].to(seeds) * seeds).sum(dim=1)
     scaled = sum((projection for *_, projection in slopes(scaled_seed)), torch.zeros_like(mixed))
     _require_close(scaled.float(), scales * mixed)

@@ -120,9 +120,8 @@ class Information:
 
 
 def descending_eigenvalues(matrices: Tensor) -> Tensor:
-    ascending: Tensor = torch.linalg.eigvalsh(
-        matrices
-    )  # NumPy's threads would compete with torch's
+    # Not NumPy's, whose threads would compete with torch's.
+    ascending: Tensor = torch.linalg.eigvalsh(matrices)
     return ascending.flip(-1).clamp(min=0)
 
 
