@@ -106,3 +106,35 @@ def test_a_channel_of_any_strength_is_its_kraus_sum(channel, strength):
     turned = np.einsum("kab,mb->mka", channel.compute_kraus_matrices(strength), states)
     found = Circuit(as_layer(circuit)).bind(X).density_matrices()
     np.testing.assert_allclose(found, np.einsum("mka,mkb->mab", turned, turned.conj()), atol=1e-14)
+
+
+@pytest.mark.parametrize("trains_the_channel", [False, True])
+@pytest.mark.parametrize(
+    ("measure", "of_p"),
+    [
+        (lambda: qml.probs([1, 0]), lambda p: 1 - p),
+        (lambda: qml.expval(qml.Z(0)), lambda p: 1 - 2 * p),
+        (lambda: qml.var(qml.Z(0)), lambda p: 4 * p * (1 - p)),
+        (lambda: qml.expval(qml.Projector([0, 0], [0, 1])), lambda p: 1 - p),
+    ],
+)
+def test_derivatives_where_a_probability_is_zero(measure, of_p, trains_the_channel):
+    @qml.qnode(qml.device("default.mixed", wires=3))
+    def circuit(inputs, weights):
+        qml.RX(inputs[0] + weights[0], 0)
+        qml.CNOT([1, 2])
+        qml.AmplitudeDamping(weights[1] if trains_the_channel else 0.25, 0)
+        return measure()
+
+    layer, X = as_layer(circuit, {"weights": 2}).double(), uniform(3, 1)
+    layer.weights.data = torch.tensor([0.7, 0.25], dtype=torch.float64)
+
+    def derivatives(total):
+        (first,) = torch.autograd.grad(total(), layer.weights)
+        (again,) = torch.autograd.grad(total(), layer.weights, create_graph=True)
+        return first[0], torch.autograd.grad(again[0], layer.weights)[0][0]
+
+    assert_close(
+        derivatives(lambda: layer(X).reshape(3, -1)[:, 0].sum()),
+        derivatives(lambda: of_p(0.75 * ((X + layer.weights[0]) / 2).sin() ** 2).sum()),
+    )

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.autograd import forward_ad
 
 from hqnn_forge import as_layer, encoding
 from hqnn_forge.kernels import (
@@ -12,6 +13,7 @@ from hqnn_forge.kernels import (
     encoded_states,
     kernel_from_density_matrices,
     kernel_from_states,
+    kernel_target_alignment,
     quantum_kernel_matrix,
 )
 from hqnn_forge.models import HybridBinaryClassifier
@@ -196,3 +198,22 @@ def test_matrices_that_are_not_hermitian_keep_their_inner_product(asymmetry):
     rho[5] += asymmetry * A[0]
     expected = np.einsum("mij,nij->mn", rho, rho.conj()).real
     np.testing.assert_allclose(kernel_from_density_matrices(rho), expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        kernel_from_states,
+        lambda A: kernel_from_density_matrices(A[:, :, None] * A[:, None]),
+        lambda A: kernel_target_alignment(A @ A.T, [0, 1, 1]),
+    ],
+)
+def test_every_mode_of_differentiation_agrees(function):
+    A, direction = torch.rand(2, 3, 2, dtype=torch.float64)
+    expected = (function(A + 1e-6 * direction) - function(A - 1e-6 * direction)) / 2e-6
+    with forward_ad.dual_level():
+        tangent = forward_ad.unpack_dual(function(forward_ad.make_dual(A, direction))).tangent
+    slope = torch.func.grad(lambda A: function(A).sum())(A)
+    torch.testing.assert_close(tangent, expected)
+    torch.testing.assert_close(torch.func.jvp(function, (A,), (direction,))[1], expected)
+    torch.testing.assert_close((slope * direction).sum(), expected.sum())

@@ -28,6 +28,19 @@ def real_tensor(name: str, values: Any) -> Tensor:
     return tensor.detach().to("cpu", torch.float64, copy=True)
 
 
+def is_wrapped(value: Tensor) -> bool:
+    """Whether a tensor stands for many, inside `vmap` or another of torch's transforms."""
+    functorch = torch._C._functorch
+    return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
+
+
+def is_differentiated(value: Tensor) -> bool:
+    """Whether torch follows the tensor in any mode, so that its numbers must stay in torch."""
+    if is_wrapped(value) or (value.requires_grad and torch.is_grad_enabled()):
+        return True
+    return torch.autograd.forward_ad.unpack_dual(value).tangent is not None
+
+
 def check_finite_tensor(name: str, values: Tensor) -> None:
     # A sum is several times cheaper than the test of each entry, but it may overflow.
     if not math.isfinite(abs(values.detach().sum().item())):

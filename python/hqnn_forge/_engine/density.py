@@ -13,7 +13,7 @@ from .decomposition import UnsupportedError
 from .gates import lightning_operations
 from .general import transformed
 from .lightning import LightningBatch
-from .measuring import check_real_outputs, for_backpropagation, side_by_side
+from .measuring import check_real_outputs, for_backpropagation, side_by_side, smooth_probabilities
 from .program import Reduce
 
 
@@ -71,7 +71,7 @@ class DensityBatch(LightningBatch):
         measurements = self.trace.tape.measurements
         check_real_outputs(measurements)
         cube = states.reshape(-1, *[2] * (2 * len(self.wires)))
-        with qml.QueuingManager.stop_recording():
+        with qml.QueuingManager.stop_recording(), smooth_probabilities():
             own = [for_backpropagation(m, self.wires).map_wires(self.index) for m in measurements]
             results = [qml.devices.qubit_mixed.measure(m, cube, True) for m in own]
         return side_by_side(results, len(states))

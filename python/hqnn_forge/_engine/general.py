@@ -12,6 +12,8 @@ from pennylane.ops.qubit.attributes import supports_broadcasting
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
+from hqnn_forge._tensors import is_wrapped
+
 from .batch import Batch, NotApplicableError, Request, check_states_fit
 from .decomposition import UnsupportedError, decompose, parameters_of
 from .devices import (
@@ -22,9 +24,9 @@ from .devices import (
     is_transformed_device,
     takes_batches,
 )
-from .measuring import check_real_outputs, for_backpropagation, side_by_side
+from .measuring import check_real_outputs, for_backpropagation, side_by_side, smooth_probabilities
 from .tapes import record, used_wires
-from .tracing import ROTATIONS, bound_operations, is_wrapped, trace, with_parameters
+from .tracing import ROTATIONS, bound_operations, trace, with_parameters
 
 
 def _is_differentiated(op: Operator) -> bool:
@@ -143,7 +145,8 @@ class PennyLaneBatch(Batch):
     def outputs(self) -> Tensor:
         check_real_outputs(self._measurements)
         measurements = [for_backpropagation(m, self.wires) for m in self._measurements]
-        return side_by_side(self._execute(measurements, pure=False), self.request.n_rows)
+        with smooth_probabilities():
+            return side_by_side(self._execute(measurements, pure=False), self.request.n_rows)
 
     def states(self) -> Tensor:
         return self._execute([StateMP()], pure=True)[0].to(torch.complex128)

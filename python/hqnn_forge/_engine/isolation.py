@@ -41,6 +41,18 @@ def undisturbed(model: torch.nn.Module) -> Iterator[None]:
                 module.training = mode
 
 
+@contextmanager
+def patched(owner: type, name: str, replacement: object) -> Iterator[None]:
+    """Stand in for a method of PennyLane's that fails on our tensors, during the block."""
+    with exclusively:
+        original = vars(owner)[name]
+        setattr(owner, name, replacement)
+        try:
+            yield
+        finally:
+            setattr(owner, name, original)
+
+
 def unless_random(call: Callable[[], T]) -> T | None:
     """The result of `call`, or None if it draws from a global generator."""
     for _ in range(5):  # another thread's draws come and go

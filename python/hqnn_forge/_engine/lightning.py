@@ -16,6 +16,7 @@ from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from hqnn_forge._checks import to_numpy
+from hqnn_forge._tensors import is_wrapped
 
 from .batch import Batch, Request, check_states_fit, each_cotangent, row_blocks, take_rows
 from .decomposition import UnsupportedError, decompose
@@ -27,7 +28,6 @@ from .program import Job, Reduce
 from .readout import PauliReadout, pauli_readout
 from .reuse import reused_trace
 from .tapes import used_wires
-from .tracing import is_wrapped
 
 Compiled = tuple[Lowered, PauliReadout | None]
 MIN_SHARED_AMPLITUDES = 256  # below this, a stack for each run of equal weights costs more calls

@@ -1,6 +1,7 @@
 """Final measurements as real, differentiable outputs."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pennylane as qml
@@ -18,6 +19,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .batch import NotApplicableError
+from .isolation import patched
 
 
 def has_real_outputs(measurements: Sequence[MeasurementProcess]) -> bool:
@@ -50,6 +52,24 @@ def for_backpropagation(m: MeasurementProcess, wires: Sequence[Hashable]) -> Mea
         if type(m) is ProbabilityMP and not m.wires:
             return ProbabilityMP(wires=qml.wires.Wires(wires))
     return m
+
+
+_pennylane_probabilities = ProbabilityMP.process_density_matrix
+
+
+def smooth_probabilities() -> AbstractContextManager[None]:
+    """PennyLane takes the roots of a density matrix's diagonal, whose gradient is NaN at 0."""
+    return patched(ProbabilityMP, "process_density_matrix", _diagonal_probabilities)
+
+
+def _diagonal_probabilities(self: ProbabilityMP, density_matrix: Any, wire_order: Any) -> Any:
+    if not isinstance(density_matrix, Tensor):
+        return _pennylane_probabilities(self, density_matrix, wire_order)
+    diagonal, rows = density_matrix.diagonal(dim1=-2, dim2=-1).real, density_matrix.shape[:-2]
+    axes = [1 + wire_order.index(wire) for wire in self.wires or wire_order]
+    cube = diagonal.reshape(-1, *[2] * len(wire_order)).movedim(axes, [*range(1, len(axes) + 1)])
+    sums = cube.reshape(*rows, 2 ** len(axes), -1).sum(dim=-1)
+    return sums - sums.detach().clamp(max=0)  # rounding must not make one negative
 
 
 def measure_states(

@@ -3,6 +3,8 @@
 from contextlib import nullcontext
 from functools import partial
 
+from hqnn_forge._tensors import is_wrapped
+
 from .batch import Batch, Pieces, Request, row_blocks
 from .decomposition import UnsupportedError
 from .density import DensityBatch
@@ -12,7 +14,7 @@ from .isolation import recording_gradients
 from .lightning import LightningBatch
 from .self_test import lightning_fault
 from .tapes import record
-from .tracing import UntraceableError, is_wrapped
+from .tracing import UntraceableError
 
 BACKPROP_BYTES = 2**29
 

@@ -13,11 +13,13 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
+from hqnn_forge._tensors import is_wrapped
+
 from .batch import Request
 from .devices import exact_transforms, is_transformed_device
 from .isolation import recording_gradients
 from .snapshots import snapshot
-from .tracing import Rewrite, Trace, argument_tables, check, copied_arguments, is_wrapped, trace
+from .tracing import Rewrite, Trace, argument_tables, check, copied_arguments, trace
 
 
 @dataclass

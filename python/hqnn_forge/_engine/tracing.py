@@ -13,6 +13,8 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
+from hqnn_forge._tensors import is_wrapped
+
 from .batch import NotApplicableError, Request
 from .decomposition import UnsupportedError
 from .isolation import exclusively, unless_random
@@ -55,12 +57,6 @@ class Trace:
 def varies(value: object) -> bool:
     """Whether a parameter differs between rows or carries a gradient."""
     return isinstance(value, Tensor) and (value.requires_grad or is_wrapped(value))
-
-
-def is_wrapped(value: Tensor) -> bool:
-    """Whether a tensor stands for many, inside `vmap` or another of torch's transforms."""
-    functorch = torch._C._functorch
-    return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
 
 
 def copied_arguments(request: Request) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hqnn_forge import _core
 from hqnn_forge._checks import positive_class, to_numpy
-from hqnn_forge._tensors import check_finite_tensor, to_tensor
+from hqnn_forge._tensors import check_finite_tensor, is_differentiated, to_tensor
 
 # The relative error allowed for in a kernel's entries, in units of their dtype's epsilon.
 # Each entry is itself a rounded sum, so it is off by more than one unit.
@@ -63,7 +63,7 @@ def kernel_target_alignment(K: Any, y: Any) -> Tensor:
 
 def _centred_products(kernel: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, float]:
     """The centred kernel's inner products with the labels' and itself, and K's largest entry."""
-    if not (kernel.requires_grad and torch.is_grad_enabled()):
+    if not is_differentiated(kernel):
         *products, largest = _core.centred_products(to_numpy(kernel), labels.numpy())
         overlap, squares = torch.tensor(products, dtype=torch.float64)
         return overlap, squares, largest

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge import _core
-from hqnn_forge._checks import check_finite, check_fits_in_memory, to_numpy
-from hqnn_forge._tensors import to_tensor
+from hqnn_forge._checks import check_fits_in_memory
+from hqnn_forge._tensors import check_finite_tensor, is_differentiated, to_tensor
 
 
 def kernel_from_states(states_x: Any, states_y: Any = None) -> Tensor:
@@ -107,8 +107,8 @@ def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | N
             shape = "(M" + ", N" * (ndim - 1) + ")"
             raise ValueError(f"{name} must have shape {shape}, got {tuple(states.shape)}")
         # In NumPy: after a large operation torch's threads spin, in the way of the core's.
-        if not np.isfinite(_arrays(states)[0].view(np.float64)).all():
-            check_finite(name, to_numpy(states))
+        if is_differentiated(states) or not np.isfinite(_arrays(states)[0].view(np.float64)).all():
+            check_finite_tensor(name, states)
         return states
 
     left = checked(f"{stem}_x", x)
@@ -123,7 +123,7 @@ def _as_states(stem: str, x: Any, y: Any, ndim: int) -> tuple[Tensor, Tensor | N
 
 
 def _carry_gradients(*states: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(s is not None and s.requires_grad for s in states)
+    return any(given is not None and is_differentiated(given) for given in states)
 
 
 def _differentiable_gram(
