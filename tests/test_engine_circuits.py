@@ -300,12 +300,21 @@ def test_a_captured_parameter_gets_its_gradient():
     assert_close(shift.grad, -(X + 0.4).sin().sum())
 
 
-def test_torch_func_and_vectorised_jacobians():
+@pytest.mark.parametrize("n_earlier_calls", [0, 3])
+@pytest.mark.parametrize(
+    ("transformed", "expected"),
+    [
+        (lambda f, X: jacobian(f, X, vectorize=True), jacobian),
+        (lambda f, X: torch.func.jacrev(f)(X), jacobian),
+        (lambda f, X: torch.vmap(f)(X), lambda f, X: f(X)),
+        (lambda f, X: torch.vmap(f)(torch.stack([X, -X]))[1], lambda f, X: f(-X)),
+    ],
+)
+def test_torch_func_and_vectorised_jacobians(transformed, expected, n_earlier_calls):
     layer, X = layer_of(plain), uniform(3, 2)
-    expected = jacobian(layer, X)
-    assert_close(jacobian(layer, X, vectorize=True), expected, **EXACT)
-    assert_close(torch.func.jacrev(layer)(X), expected, **EXACT)
-    assert_close(torch.vmap(layer)(X), layer(X), **EXACT)
+    for _ in range(n_earlier_calls):
+        layer(X)
+    assert_close(transformed(layer, X), expected(layer, X), **EXACT)
 
 
 @pytest.mark.parametrize("size", [1e3, 9e5, 1e9, 1e300])
@@ -459,3 +468,17 @@ def test_an_ansatz_has_no_features():
 def test_as_layer_refuses(arguments, error, message):
     with pytest.raises(error, match=message):
         as_layer(*arguments)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_inputs_in_a_gate_that_lightning_lacks_run_as_one_batch(mode):
+    def circuit(inputs, weights):
+        qml.U3(inputs[0], inputs[1], 0.3, 0)
+        qml.U3(*[weights.flatten()[0]] * 3, 1)
+        return qml.expval(qml.Z(0))
+
+    layer, X = layer_of(circuit), uniform(3, 2)
+    with mode():
+        batch = Circuit(layer).bind(X)
+        assert "a row at a time" not in batch.path
+        assert_close(batch.outputs()[:, 0], X[:, 0].cos())

@@ -13,8 +13,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from circuits import N_FEATURES, N_WEIGHTS, oracle, random_qnode, uniform
 from hqnn_forge import as_layer, diagnostics, encoding, kernels
-from hqnn_forge._engine import snapshots, tracing
+from hqnn_forge._engine import Circuit, reuse, snapshots, tracing
 from hqnn_forge.noise import apply_depolarizing_noise
 
 X = torch.tensor([[0.3, -1.1], [0.9, 0.4], [-2.0, 0.7]], dtype=torch.float64)
@@ -288,10 +289,13 @@ def test_each_level_of_noise_has_its_own_trace(levels):
         torch.testing.assert_close(noisy, (1 - 4 * level / 3) * layer(X))
 
 
-@pytest.mark.parametrize("name", ["QuantumEncoding", "DataReuploading", "IsingEncoding"])
+@pytest.mark.parametrize(
+    "name", ["QuantumEncoding", "IQPEncoding", "AmplitudeEncoding", "IsingEncoding"]
+)
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_a_layer_is_traced_once_in_any_mode(name, mode, is_reused):
     layer = getattr(encoding, f"{name}Layer")(2, 7).double()
+    X = uniform(3, layer.n_features)
     with mode():
         first = layer(X)
         assert is_reused(lambda: layer(X))
@@ -312,6 +316,7 @@ def test_a_kept_trace_does_not_hold_the_callers_tensors():
 def test_a_deeper_circuit_is_not_traced_more_often(monkeypatch):
     calls, record = [], tracing.record
     monkeypatch.setattr(tracing, "record", lambda *given: calls.append(1) or record(*given))
+    monkeypatch.setattr(reuse, "snapshot", lambda *_: None)
     counts = []
     for n_layers in (170, 680):
         calls.clear()
@@ -340,3 +345,68 @@ def test_all_of_pennylanes_seeded_templates_are_known():
     operators = [k for k in kinds if issubclass(k, qml.operation.Operator)]
     seeded = {k.__name__ for k in operators if "seed" in inspect.signature(k.__init__).parameters}
     assert seeded == set(snapshots._RANDOM)
+
+
+def test_a_state_that_loses_its_norm_is_still_refused(is_reused):
+    def circuit(inputs, weights):
+        qml.AmplitudeEmbedding(inputs, 0)
+        qml.RY(weights[0], 0)
+        return qml.expval(qml.Z(0))
+
+    layer, states = layer_of(circuit), X / X.norm(dim=1, keepdim=True)
+    assert is_reused(lambda: layer(states))
+    for rows in (X, X[:1]):
+        with pytest.raises(ValueError, match="norm"):
+            layer(rows)
+
+
+def in_place(inputs, weights):
+    angles = 2 * inputs
+    first = angles[0]
+    angles += weights
+    return first
+
+
+FORMULAS = {
+    "a multiple": (lambda x, w: np.pi * x[0], True),
+    "of weights alone": (lambda x, w: 2 * w[0] - w[1], True),
+    "a product": (lambda x, w: (x * w).sum() + x[0] * x[1], True),
+    "functions": (lambda x, w: torch.arccos(torch.tanh(x @ w)), True),
+    "a choice": (lambda x, w: torch.where(x[0] > 0, w[0], w[1] * x[1]), True),
+    "several results": (lambda x, w: (x + w).max(dim=0).values * x.unbind()[1], True),
+    "a constant tensor": (lambda x, w: torch.tensor([0.5, 2.0], dtype=torch.float64) @ x, True),
+    "detached": (lambda x, w: w[0].detach() * w[1], True),
+    "in place": (in_place, False),
+}
+
+
+@pytest.mark.parametrize(("formula", "is_kept"), FORMULAS.values(), ids=FORMULAS)
+def test_computed_angles_follow_new_values(formula, is_kept, is_reused):
+    def circuit(inputs, weights):
+        qml.AmplitudeEmbedding(inputs + weights, [0, 1], pad_with=0.5)
+        qml.U3(weights[0], inputs[1], weights[1], 1)
+        qml.CRY(formula(inputs, weights), [1, 0])
+        return qml.expval(qml.Z(0) @ qml.X(1))
+
+    layer = layer_of(circuit)
+    assert is_reused(lambda: layer(X)) == is_kept
+    layer.weights.data = torch.tensor([-0.4, 1.9], dtype=torch.float64)
+    for rows in (-X[:1], 0.5 * X):
+        rows.requires_grad_()
+        results = layer(rows), torch.stack([layer.qnode(row, layer.weights) for row in rows])
+        slopes = [torch.autograd.grad(r.square().sum(), (rows, layer.weights)) for r in results]
+        torch.testing.assert_close(*results)
+        torch.testing.assert_close(*slopes)
+
+
+@pytest.mark.parametrize("seed", range(900, 924))
+def test_a_kept_trace_of_a_generated_circuit_matches_default_qubit(seed, monkeypatch, is_reused):
+    monkeypatch.setattr(reuse, "snapshot", lambda *_: seed)  # these hold a generator, but rest it
+    qnode = random_qnode(seed, n_wires=1 + seed % 5)
+    circuit = Circuit(as_layer(qnode, {"weights": N_WEIGHTS}))
+    is_reused(lambda: circuit.bind(uniform(3, N_FEATURES)))
+    rows, W = uniform(5, N_FEATURES, seed=seed), uniform(1 + seed % 2 * 4, N_WEIGHTS, seed=1)
+    found = circuit.bind(rows, {"weights": W}, wrt=["inputs", "weights"]).jacobian()
+    slopes = torch.autograd.functional.jacobian(oracle(qnode), (rows[-1], W[-1]))
+    expected = oracle(qnode)(rows[-1], W[-1]), torch.hstack(slopes)
+    torch.testing.assert_close(tuple(part[-1] for part in found), expected, rtol=0, atol=1e-10)

@@ -65,7 +65,8 @@ def unless_random(call: Callable[[], T]) -> T | None:
 
 def _random_state_mark() -> object:
     _, key, *position = np.random.get_state()  # noqa: NPY002
-    torch_state = torch.get_rng_state().numpy().tobytes()
+    with torch._C._DisableFuncTorch():  # which would hide the state's bytes
+        torch_state = torch.get_rng_state().numpy().tobytes()
     return random.getstate(), np.asarray(key).tobytes(), position, torch_state
 
 

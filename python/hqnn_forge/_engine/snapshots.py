@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
+import torch
 from pennylane.operation import Operator
 
 MAX_ARRAY_BYTES = 2**16
@@ -25,6 +26,9 @@ _PURE_NAMES = {
     builtins: """abs all any bool dict divmod enumerate filter float getattr int isinstance len list
         map max min pow range reversed round slice sorted str sum tuple zip TypeError ValueError""",
     np: "arange array asarray diag eye kron linspace ones prod roll zeros",
+    torch: """abs acos arccos arcsin arctan as_tensor asin atan atan2 cat clamp cos dot exp log
+        matmul mean ones prod sigmoid sin sqrt stack sum tan tanh tensor where zeros
+        float32 float64 complex64 complex128""",
     qml: "adjoint apply cond ctrl dot evolve exp layer pow prod s_prod sum",
 }
 _RANDOM = ("QDrift", "RandomLayers")  # templates that draw from a generator of their own

@@ -1,8 +1,8 @@
 """One call of the circuit function, under `torch.vmap`, gives the gates and every row's angles."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,13 +12,15 @@ import torch
 from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function
 
 from hqnn_forge._tensors import is_wrapped
 
 from .batch import NotApplicableError, Request
 from .decomposition import UnsupportedError
-from .isolation import exclusively, unless_random
+from .isolation import patched, recording_gradients, unless_random
 from .program import Column
+from .recipes import Recorder
 from .tapes import record
 
 Rewrite = Callable[[qml.QNode, QuantumScript], list[Operator]]
@@ -71,39 +73,55 @@ def argument_tables(arguments: Mapping[str, Tensor]) -> list[Tensor]:
     return [value.reshape(len(value), value.shape[1:].numel()) for value in arguments.values()]
 
 
-def trace(request: Request, rewrite: Rewrite) -> Trace:
+def trace(request: Request, rewrite: Rewrite, recorder: Recorder | None = None) -> Trace:
     """Trace the request's circuit, with its operations as `rewrite` makes them of a row's tape."""
     arguments = copied_arguments(request)
-    shared = {name: value[0] for name, value in arguments.items() if len(value) == 1}
-    own = {name: value for name, value in arguments.items() if name not in shared}
     seen: list[tuple[QuantumScript, Any, list[Operator]]] = []
 
-    def tensor_parameters(*row: Tensor) -> tuple[Tensor, ...]:
-        tape, returned = record(request.qnode, shared | dict(zip(own, row, strict=True)))
-        operations = _rewritten(request.qnode, tape, rewrite)
+    def tensor_parameters(row: Mapping[str, Tensor]) -> list[Tensor]:
+        with recorder.start(row) if recorder else nullcontext(), _traceable_state_preparation():
+            tape, returned = record(request.qnode, row)
+            operations = _rewritten(request.qnode, tape, rewrite)
         seen.append((tape, returned, operations))
-        distinct = {id(p): p for op in operations for p in op.data if isinstance(p, Tensor)}
-        return (*distinct.values(), _NOTHING)
+        return list({id(p): p for op in operations for p in op.data if torch.is_tensor(p)}.values())
 
-    if own:
-        try:
-            with _traceable_state_preparation():
-                values = torch.vmap(tensor_parameters)(*own.values())[:-1]
-        except (UnsupportedError, NotApplicableError):
-            raise
-        except Exception as error:  # a real fault surfaces again when the rows run one by one
-            raise UntraceableError("the circuit function needs the values of one row") from error
-    else:
-        values = tuple(value[None] for value in tensor_parameters()[:-1])
+    values = for_each_row(tensor_parameters, arguments)
     tape, returned, operations = seen[0]
     parameters, tables = _tabulate(operations, values, arguments)
     result = Trace(operations, parameters, tables, tape, returned)
-    if own and _checked.get(request.qnode) != _structure(result):
+    stands_for_several = any(len(value) > 1 for value in arguments.values())
+    if stands_for_several and _checked.get(request.qnode) != _structure(result):
         check(result, request, rewrite)
     return result
 
 
+def for_each_row(
+    function: Callable[[Mapping[str, Tensor]], list[Tensor]], arguments: Mapping[str, Tensor]
+) -> Sequence[Tensor]:
+    """The results of one call that stands for all rows, each with a leading axis of rows or 1."""
+    shared = {name: value[0] for name, value in arguments.items() if len(value) == 1}
+    own = {name: value for name, value in arguments.items() if name not in shared}
+    if not own:
+        return [value[None] for value in function(shared)]
+
+    def of_row(*row: Tensor) -> tuple[Tensor, ...]:
+        return *function(shared | dict(zip(own, row, strict=True))), _NOTHING
+
+    try:
+        values: Sequence[Tensor] = torch.vmap(of_row)(*own.values())[:-1]
+    except (UnsupportedError, NotApplicableError):
+        raise
+    except Exception as error:  # a real fault surfaces again when the rows run one by one
+        raise UntraceableError("the circuit function needs the values of one row") from error
+    return values
+
+
 _NOTHING = torch.empty(0)  # vmap refuses a function that returns no tensor
+
+
+def unrepeated(value: Tensor) -> Tensor:
+    """One row of a result that `vmap` has repeated, as all rows share it."""
+    return value[:1] if value.stride(0) == 0 else value
 
 
 def _rewritten(qnode: qml.QNode, tape: QuantumScript, rewrite: Rewrite) -> list[Operator]:
@@ -128,9 +146,10 @@ def _tabulate(
 
     def locate(value: Tensor) -> Column | Tensor:
         is_angle = value.ndim == 1 and not value.is_complex()
-        if is_angle and (table := untouched.get(id(value._base))) is not None:
+        whole = value if value._base is None else value._base
+        if is_angle and (table := untouched.get(id(whole))) is not None:
             return Column(table, int(value.storage_offset()))
-        value = value[:1] if value.stride(0) == 0 else value  # vmap repeats what all rows share
+        value = unrepeated(value)
         if not is_angle:
             return value.cpu()
         columns = computed.setdefault(len(value), [])
@@ -170,6 +189,7 @@ def with_parameters(op: Operator, parameters: Sequence[Any]) -> Operator:
 
 
 ROTATIONS = (qml.Rot, qml.CRot, qml.U2, qml.U3)
+_VARYING_ZERO = torch.zeros((), requires_grad=True)
 _checked: "WeakKeyDictionary[qml.QNode, object]" = WeakKeyDictionary()
 
 
@@ -179,12 +199,19 @@ def _structure(traced: Trace) -> object:
 
 def check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
     """Compare a trace with an ordinary tape of the last row."""
-    last = slice(request.n_rows - 1, request.n_rows)
-    ordinary = unless_random(lambda: trace(request.rows(last), rewrite))
+    last = {name: value[-1:].clone() for name, value in request.arguments.items()}
+    with recording_gradients():
+        # What differs between rows must vary here too, or `rewrite` would see constant matrices.
+        for name, value in request.arguments.items():
+            last[name] = last[name] + (_VARYING_ZERO if len(value) > 1 else 0)
+        row = replace(request, arguments=last, n_rows=1, period=0)
+        ordinary = unless_random(lambda: trace(row, rewrite))
     if ordinary is None:
         raise UntraceableError("the circuit function draws random numbers")
     same = _structure(ordinary) == _structure(traced)
-    if not (same and np.allclose(_last_row(traced), _last_row(ordinary), equal_nan=True)):
+    if same and not any(map(is_wrapped, traced.tables)):  # inside torch.func, numbers are hidden
+        same = np.allclose(_last_row(traced), _last_row(ordinary), equal_nan=True)
+    if not same:
         raise UntraceableError("the circuit function makes another circuit at each call")
     _checked[request.qnode] = _structure(traced)
 
@@ -200,41 +227,31 @@ def _last_row(traced: Trace) -> Any:
     return numbers
 
 
-@contextmanager
-def _traceable_state_preparation() -> Iterator[None]:
-    """Let `StatePrep` and `AmplitudeEmbedding` be built inside `vmap`.
-
-    Their constructor branches on the norm. Here it normalises without looking, and a norm that it
-    was to validate is checked where the states are loaded.
-    """
-
-    def preprocess(
-        state: Any, wires: Any, pad_with: Any, normalize: bool, validate_norm: bool
-    ) -> Any:
-        if not (isinstance(state, Tensor) and is_wrapped(state)):
-            return original(state, wires, pad_with, normalize, validate_norm)
-        missing = 2 ** len(qml.wires.Wires(wires)) - state.shape[-1]
-        if pad_with is not None and missing > 0:
-            state = torch.nn.functional.pad(state, (0, missing), value=pad_with)
-        state = original(state, wires, None, False, False)
-        norm = torch.linalg.vector_norm(state)
-        if normalize or pad_with is not None:
-            return state / norm
-        if validate_norm:
-            _require_unit_norm(norm)
-        return state
-
-    with exclusively:
-        original = qml.StatePrep._preprocess
-        qml.StatePrep._preprocess = staticmethod(preprocess)
-        try:
-            yield
-        finally:
-            qml.StatePrep._preprocess = staticmethod(original)
+_pennylane_preprocess = qml.StatePrep._preprocess
 
 
-def _require_unit_norm(norm: Tensor) -> None:
-    if not torch.allclose(
-        torch.func.debug_unwrap(norm).double(), torch.ones((), dtype=torch.float64)
-    ):
+def _traceable_state_preparation() -> AbstractContextManager[None]:
+    """Let `StatePrep` and `AmplitudeEmbedding` be built inside `vmap`: they branch on the norm."""
+    return patched(qml.StatePrep, "_preprocess", staticmethod(_preprocess))
+
+
+def _preprocess(state: Any, wires: Any, pad_with: Any, normalize: bool, validate_norm: bool) -> Any:
+    if not (isinstance(state, Tensor) and is_wrapped(state)):
+        return _pennylane_preprocess(state, wires, pad_with, normalize, validate_norm)
+    missing = 2 ** len(qml.wires.Wires(wires)) - state.shape[-1]
+    if pad_with is not None and missing > 0:
+        state = torch.nn.functional.pad(state, (0, missing), value=pad_with)
+    state = _pennylane_preprocess(state, wires, None, False, False)
+    if normalize or pad_with is not None:
+        return state / torch.linalg.vector_norm(state)
+    return _with_unit_norm(state) if validate_norm else state
+
+
+def _with_unit_norm(state: Tensor) -> Tensor:
+    if has_torch_function((state,)):  # so that a recipe has the check as one of its calls
+        checked: Tensor = handle_torch_function(_with_unit_norm, (state,), state)
+        return checked
+    norms = torch.func.debug_unwrap(torch.linalg.vector_norm(state)).double()
+    if not torch.allclose(norms, torch.ones((), dtype=torch.float64)):
         raise ValueError("a prepared state does not have norm 1")
+    return state.view_as(state)
