@@ -410,3 +410,46 @@ def test_a_kept_trace_of_a_generated_circuit_matches_default_qubit(seed, monkeyp
     slopes = torch.autograd.functional.jacobian(oracle(qnode), (rows[-1], W[-1]))
     expected = oracle(qnode)(rows[-1], W[-1]), torch.hstack(slopes)
     torch.testing.assert_close(tuple(part[-1] for part in found), expected, rtol=0, atol=1e-10)
+
+
+def doubling(wrap):
+    def circuit(inputs, weights):
+        frequency = np.ones(2)
+        for weight in weights:
+            factor = wrap(frequency)
+            frequency *= 2
+            qml.AngleEmbedding(inputs * factor, [0, 1])
+            qml.RY(weight, 0)
+        return qml.expval(qml.Z(0))
+
+    return circuit
+
+
+@pytest.mark.parametrize("wrap", [torch.tensor, torch.as_tensor])
+def test_an_array_that_the_function_goes_on_to_change(wrap):
+    assert_follows_pennylane(layer_of(doubling(wrap)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_angles_summed_in_float32_are_kept(seed, is_reused):
+    matrix = np.random.default_rng(seed).normal(size=(128, 64)).astype(np.float32)
+
+    def circuit(inputs, weights):
+        for angle in inputs.float() @ torch.tensor(matrix):
+            qml.RY(angle, 0)
+        return qml.expval(qml.Z(0))
+
+    layer, rows = layer_of(circuit), uniform(3, 128, seed=seed)
+    assert is_reused(lambda: layer(rows))
+
+
+def test_a_refused_batch_does_not_end_the_reuse(is_reused):
+    def circuit(inputs, weights):
+        qml.StatePrep(inputs, 1, validate_norm=True)
+        return qml.expval(qml.Z(1))
+
+    layer, states = layer_of(circuit), X / X.norm(dim=1, keepdim=True)
+    layer(states)
+    with pytest.raises(ValueError, match="norm"):
+        layer(X)
+    assert is_reused(lambda: layer(states))

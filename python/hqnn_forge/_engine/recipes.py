@@ -4,10 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
+
+MAX_ENTRIES = 2**15
+"""Of a kept array. It bounds the memory that outlives a model."""
 
 
 class UnrepeatableError(Exception):
@@ -51,15 +55,19 @@ class Recipe:
 
 
 class Recorder(TorchFunctionMode):
-    """Sees every torch call in its block. Name the arguments with `start` first."""
+    """Sees every torch call in its block. `start` names the arguments first."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[str, int] = {}
+        self._calls: list[_Call] = []
+        # Each tensor with its storage's version. Held, so that no id is used twice.
+        self._seen: dict[int, tuple[Tensor, Tensor, int]] = {}
+        # The arguments that each tensor comes from. One that is missing is of unknown origin.
+        self._sources: dict[int, frozenset[str]] = {}
 
     def start(self, row: Mapping[str, Tensor]) -> "Recorder":
-        self._inputs = {name: id(value) for name, value in row.items()}
-        self._calls: list[_Call] = []
-        self._seen: dict[int, tuple[Tensor, Tensor, int]] = {}  # held, so no id is used twice
+        self._inputs = {name: self._note(value) for name, value in row.items()}
         self._sources = {key: frozenset([name]) for name, key in self._inputs.items()}
-        for value in row.values():
-            self._note(value)
         return self
 
     def __torch_function__(
@@ -68,6 +76,10 @@ class Recorder(TorchFunctionMode):
         reads: list[int] = []
 
         def slot(item: Any) -> Any:
+            if isinstance(item, np.ndarray):  # the function may go on to change it
+                if item.size > MAX_ENTRIES:
+                    raise UnrepeatableError
+                return item.copy()
             if not isinstance(item, Tensor):
                 return item
             reads.append(self._note(item))

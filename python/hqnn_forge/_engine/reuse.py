@@ -20,7 +20,7 @@ from .batch import Request
 from .devices import exact_transforms, is_transformed_device
 from .isolation import recording_gradients
 from .program import Column
-from .recipes import Recorder, UnrepeatableError
+from .recipes import MAX_ENTRIES, Recorder, UnrepeatableError
 from .snapshots import snapshot
 from .tracing import (
     Rewrite,
@@ -33,55 +33,56 @@ from .tracing import (
     unrepeated,
 )
 
-# These bound the memory that outlives a model. A larger circuit's run outweighs its trace.
 MAX_CIRCUITS = 16
-MAX_ENTRIES = 2**15
 
 
 class _Kept:
-    """A trace, with the recipe for its computed angles and for the state that it may load."""
+    """A trace without tables, and a recipe that gives the state it loads, then its angles."""
 
-    def __init__(self, general: Trace, recorder: Recorder, n_arguments: int) -> None:
-        places = {
-            id(value): (value, place)
-            for op, own in zip(general.operations, general.parameters, strict=True)
-            for value, place in zip(op.data, own, strict=True)
-            if isinstance(value, Tensor)
-        }.values()
-        angles = [v for v, place in places if type(place) is Column and place.table >= n_arguments]
-        others = [value for value, place in places if type(place) is not Column]
-        loaded = [op.data[0] for op in general.operations[:1] if isinstance(op, qml.StatePrep)]
-        if not set(map(id, others)) <= set(map(id, loaded)):
-            raise UnrepeatableError
-        if any(np.prod(np.shape(state)) > MAX_ENTRIES for state in loaded):
-            raise UnrepeatableError
-        self._loads = bool(others)
-        self._recipe = recorder.recipe([*angles, *others])
+    def __init__(self, traced: Trace, recorder: Recorder, n_arguments: int) -> None:
+        states, angles = _computed_parameters(traced, n_arguments)
+        self._recipe, self._n_states = recorder.recipe([*states, *angles]), len(states)
 
         # Angles from the same arguments share a table, which has one row if those all have.
         self._tables: dict[frozenset[str], list[int]] = {}
         columns = {}
-        for index, (angle, sources) in enumerate(zip(angles, self._recipe.sources, strict=False)):
+        for result, angle in enumerate(angles, len(states)):
+            sources = self._recipe.sources[result]
             table = self._tables.setdefault(sources, [])
             columns[id(angle)] = Column(n_arguments + list(self._tables).index(sources), len(table))
-            table.append(index)
+            table.append(result)
         parameters = [
-            [columns.get(id(value), place) for value, place in zip(op.data, own, strict=True)]
-            for op, own in zip(general.operations, general.parameters, strict=True)
+            [columns.get(id(value), place) for value, place in zip(op.data, places, strict=True)]
+            for op, places in zip(traced.operations, traced.parameters, strict=True)
         ]
-        self.trace = replace(general, parameters=parameters, tables=[])
+        self.trace = replace(traced, parameters=parameters, tables=[])
 
     def at(self, request: Request) -> Trace:
         arguments = copied_arguments(request)
         tables, parameters = argument_tables(arguments), self.trace.parameters
         if self._recipe.results:
-            values = list(map(unrepeated, for_each_row(self._recipe, arguments)))
-            for own in self._tables.values():
-                columns = torch.broadcast_tensors(*(values[index] for index in own))
+            results = list(map(unrepeated, for_each_row(self._recipe, arguments)))
+            for indices in self._tables.values():
+                columns = torch.broadcast_tensors(*(results[index] for index in indices))
                 tables.append(torch.stack([c.to("cpu", torch.float64) for c in columns], dim=1))
-            if self._loads:
-                parameters = [[values[-1].cpu()], *parameters[1:]]
+            if self._n_states:
+                parameters = [[results[0].cpu()], *parameters[1:]]
         return replace(self.trace, parameters=parameters, tables=tables)
+
+
+def _computed_parameters(traced: Trace, n_arguments: int) -> tuple[list[Tensor], list[Tensor]]:
+    """The loaded state, if it is a tensor, and the angles that are no entry of an argument."""
+    loaded = [op.data[0] for op in traced.operations[:1] if isinstance(op, qml.StatePrep)]
+    if any(np.prod(np.shape(state)) > MAX_ENTRIES for state in loaded):
+        raise UnrepeatableError
+    angles = {}
+    for op, places in zip(traced.operations, traced.parameters, strict=True):
+        for value, place in zip(op.data, places, strict=True):
+            if isinstance(place, Column) and place.table >= n_arguments:
+                angles[id(value)] = value
+            elif isinstance(place, Tensor) and not any(value is state for state in loaded):
+                raise UnrepeatableError
+    return [state for state in loaded if isinstance(state, Tensor)], list(angles.values())
 
 
 @dataclass
@@ -112,16 +113,19 @@ def _key(qnode: qml.QNode, arguments: Mapping[str, Tensor]) -> Hashable | None:
 
 def reused_trace(request: Request, rewrite: Rewrite) -> Trace:
     """As `trace`. Only a second run keeps the trace, so a single one pays nothing for it."""
-    if (key := _key(request.qnode, request.arguments)) is not None:
-        memory = _memory(key)
-        if rewrite in memory.seen and rewrite not in memory.traces:
-            general = _for_all_values(request, rewrite)
-            had_no_effect = _key(request.qnode, request.arguments) == key
-            memory.traces[rewrite] = general if had_no_effect else None
-        memory.seen.add(rewrite)
-        if (kept := memory.traces.get(rewrite)) is not None:
-            return kept.at(request)
-    return trace(request, rewrite)
+    if (key := _key(request.qnode, request.arguments)) is None:
+        return trace(request, rewrite)
+    memory = _memory(key)
+    if rewrite in memory.seen and rewrite not in memory.traces:
+        kept = _for_all_values(request, rewrite)
+        if kept is None or _key(request.qnode, request.arguments) != key:  # it had an effect
+            ordinary = trace(request, rewrite)  # raises if this batch was at fault, not the circuit
+            memory.traces[rewrite] = None
+            return ordinary
+        memory.traces[rewrite] = kept
+    memory.seen.add(rewrite)
+    kept = memory.traces.get(rewrite)
+    return trace(request, rewrite) if kept is None else kept.at(request)
 
 
 def kept_tape(qnode: qml.QNode, arguments: Mapping[str, Tensor]) -> QuantumScript | None:
@@ -137,8 +141,8 @@ def _for_all_values(request: Request, rewrite: Rewrite) -> _Kept | None:
         pairs = {n: torch.cat([v[:1], v[-1:]]).detach() for n, v in request.arguments.items()}
         probe = Request(request.qnode, pairs, 2, request.wires)
         try:
-            general = trace(probe, rewrite, recorder := Recorder())
-            check(general, probe, rewrite)
-            return _Kept(general, recorder, len(pairs))
+            kept = _Kept(trace(probe, rewrite, recorder := Recorder()), recorder, len(pairs))
+            check(kept.at(probe), probe, rewrite)
         except Exception:  # a real fault surfaces again in the ordinary trace
             return None
+    return kept

@@ -25,10 +25,10 @@ _PURE_PACKAGES = ("math", "cmath", "itertools", "hqnn_forge.encoding", "pennylan
 _PURE_NAMES = {
     builtins: """abs all any bool dict divmod enumerate filter float getattr int isinstance len list
         map max min pow range reversed round slice sorted str sum tuple zip TypeError ValueError""",
-    np: "arange array asarray diag eye kron linspace ones prod roll zeros",
-    torch: """abs acos arccos arcsin arctan as_tensor asin atan atan2 cat clamp cos dot exp log
-        matmul mean ones prod sigmoid sin sqrt stack sum tan tanh tensor where zeros
-        float32 float64 complex64 complex128""",
+    np: "arange array asarray diag dot eye kron linspace mean ones outer prod roll sum zeros",
+    torch: """abs acos arange arccos arcsin arctan as_tensor asin atan atan2 cat clamp cos dot exp
+        linspace log matmul mean ones outer prod relu sigmoid sin softmax sqrt stack sum tan tanh
+        tensor where zeros float32 float64 complex64 complex128""",
     qml: "adjoint apply cond ctrl dot evolve exp layer pow prod s_prod sum",
 }
 _RANDOM = ("QDrift", "RandomLayers")  # templates that draw from a generator of their own

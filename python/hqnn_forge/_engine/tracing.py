@@ -210,7 +210,8 @@ def check(traced: Trace, request: Request, rewrite: Rewrite) -> None:
         raise UntraceableError("the circuit function draws random numbers")
     same = _structure(ordinary) == _structure(traced)
     if same and not any(map(is_wrapped, traced.tables)):  # inside torch.func, numbers are hidden
-        same = np.allclose(_last_row(traced), _last_row(ordinary), equal_nan=True)
+        # Loose enough for sums in float32, whose order differs under vmap.
+        same = np.allclose(_last_row(traced), _last_row(ordinary), 1e-4, 1e-4, equal_nan=True)
     if not same:
         raise UntraceableError("the circuit function makes another circuit at each call")
     _checked[request.qnode] = _structure(traced)
