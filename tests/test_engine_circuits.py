@@ -9,6 +9,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.autograd.functional import jacobian
 from torch.testing import assert_close
 
@@ -300,12 +301,18 @@ def test_a_captured_parameter_gets_its_gradient():
     assert_close(shift.grad, -(X + 0.4).sin().sum())
 
 
+def in_forward_mode(function, X):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(X, torch.ones_like(X)))).tangent
+
+
 @pytest.mark.parametrize("n_earlier_calls", [0, 3])
 @pytest.mark.parametrize(
     ("transformed", "expected"),
     [
         (lambda f, X: jacobian(f, X, vectorize=True), jacobian),
         (lambda f, X: torch.func.jacrev(f)(X), jacobian),
+        (in_forward_mode, lambda f, X: jacobian(f, X).sum(dim=(2, 3))),
         (lambda f, X: torch.vmap(f)(X), lambda f, X: f(X)),
         (lambda f, X: torch.vmap(f)(torch.stack([X, -X]))[1], lambda f, X: f(-X)),
     ],
@@ -475,10 +482,39 @@ def test_inputs_in_a_gate_that_lightning_lacks_run_as_one_batch(mode):
     def circuit(inputs, weights):
         qml.U3(inputs[0], inputs[1], 0.3, 0)
         qml.U3(*[weights.flatten()[0]] * 3, 1)
+        qml.ctrl(qml.RY(inputs[0], 2), [0, 1])
         return qml.expval(qml.Z(0))
 
-    layer, X = layer_of(circuit), uniform(3, 2)
+    layer, X = layer_of(circuit, wires=3), uniform(3, 2)
     with mode():
         batch = Circuit(layer).bind(X)
         assert "a row at a time" not in batch.path
         assert_close(batch.outputs()[:, 0], X[:, 0].cos())
+
+
+@pytest.mark.parametrize("angle", [0, math.pi / 2, math.pi, 0.3])
+@pytest.mark.parametrize(
+    "gate",
+    [
+        lambda U: qml.QubitUnitary(U, 0),
+        lambda U: qml.adjoint(qml.QubitUnitary(U, 0)),
+        lambda U: qml.pow(qml.QubitUnitary(U, 0), 2),
+        lambda U: qml.ControlledQubitUnitary(U, [1, 0]),
+        lambda U: qml.ctrl(qml.adjoint(qml.QubitUnitary(U, 0)), 1),
+        lambda U: qml.QubitUnitary(torch.kron(U, U), [0, 1]),
+    ],
+)
+def test_a_trainable_matrix_has_its_gradient_at_special_angles(gate, angle):
+    @qml.qnode(qml.device("default.qubit", wires=2))
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, [0, 1], rotation="Y")
+        cos, sin = (weights / 2).cos(), (weights / 2).sin()
+        gate(torch.stack([cos, -sin, sin, cos]).reshape(2, 2).to(torch.complex128))
+        return qml.expval(qml.Z(0) + 0.5 * qml.X(0))
+
+    layer, X = as_layer(circuit, {"weights": ()}).double(), uniform(3, 2)
+    weight = layer.weights.data.fill_(angle).clone()
+    ends = [sum(circuit(row, weight + step) for row in X) for step in (1e-6, -1e-6)]
+    for _ in range(3):
+        (slope,) = torch.autograd.grad(layer(X).sum(), layer.weights)
+        assert_close(slope, (ends[0] - ends[1]) / 2e-6, rtol=0, atol=1e-7)

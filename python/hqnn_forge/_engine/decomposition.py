@@ -5,7 +5,7 @@ from typing import Any
 
 import pennylane as qml
 from pennylane.operation import Operator
-from pennylane.ops import CompositeOp, Conditional, ControlledOp, Evolution
+from pennylane.ops import CompositeOp, Conditional, ControlledOp, Evolution, SymbolicOp
 from torch import Tensor
 
 
@@ -31,6 +31,13 @@ def parameters_of(op: Operator) -> list[Any]:
     return found
 
 
+def is_given_matrix(op: Operator) -> bool:
+    """Such a gate decomposes into angles whose derivatives are wrong at matrices such as 1."""
+    if isinstance(op, SymbolicOp):
+        return is_given_matrix(op.base)
+    return isinstance(op, qml.QubitUnitary)
+
+
 def parts_of(op: Operator) -> list[Operator]:
     """One step of decomposition."""
     if isinstance(op, Evolution) and len(op.base.pauli_rep or ()) == 1:
@@ -40,9 +47,11 @@ def parts_of(op: Operator) -> list[Operator]:
         return [qml.PauliRot(2 * angle, letters, list(word)) if word else qml.GlobalPhase(angle)]
     if type(op) is ControlledOp and type(op.base) in (qml.RX, qml.RY, qml.RZ):
         return _controlled_rotation(op)
+    if not op.has_decomposition:  # if this needs one row's values, the rows run one by one
+        raise UnsupportedError(f"the circuit holds {op.name}")
     try:
         return list(op.decomposition())
-    except Exception as error:  # it has no rule, or one that needs an array's values
+    except Exception as error:  # its rule needs an array's values
         raise UnsupportedError(f"the circuit holds {op.name}") from error
 
 

@@ -15,7 +15,7 @@ from pennylane.tape import QuantumScript
 from hqnn_forge._checks import to_numpy
 
 from .channels import one_wire_factors, superoperator
-from .decomposition import UnsupportedError, decompose, parameters_of
+from .decomposition import UnsupportedError, decompose, is_given_matrix, parameters_of
 from .program import Column, Gate, Program, Term
 from .tracing import Trace, varies
 
@@ -47,9 +47,13 @@ def _unwrap(op: Operator) -> tuple[Operator, bool]:
 def _runs_whole(op: Operator) -> bool:
     if type(op) in NATIVE or type(_unwrap(op)[0]) in NATIVE:
         return True
+    if any(map(varies, parameters_of(op))):
+        if is_given_matrix(op):
+            raise UnsupportedError(f"the matrix of {op.name} depends on weights or inputs")
+        return False
     small = 0 < len(op.wires) <= MAX_MATRIX_WIRES and not isinstance(op, qml.Identity)
     given = isinstance(op, qml.QubitUnitary) or not op.has_decomposition
-    return bool((small or given) and op.has_matrix and not any(map(varies, parameters_of(op))))
+    return bool((small or given) and op.has_matrix)
 
 
 def lightning_operations(tape: QuantumScript, mixed: bool = False) -> list[Operator]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from hqnn_forge._tensors import is_wrapped
 
 from .batch import Batch, NotApplicableError, Request, check_states_fit
-from .decomposition import UnsupportedError, decompose, parameters_of
+from .decomposition import UnsupportedError, decompose, is_given_matrix, parameters_of
 from .devices import (
     exact_device,
     exact_transforms,
@@ -26,7 +26,7 @@ from .devices import (
 )
 from .measuring import check_real_outputs, for_backpropagation, side_by_side, smooth_probabilities
 from .tapes import record, used_wires
-from .tracing import ROTATIONS, bound_operations, trace, with_parameters
+from .tracing import ROTATIONS, bound_operations, trace, varies, with_parameters
 
 
 def _is_differentiated(op: Operator) -> bool:
@@ -62,6 +62,8 @@ def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator
             return True
         if isinstance(op, Channel):
             return not any(is_wrapped(p) for p in op.data if isinstance(p, Tensor))
+        if is_given_matrix(op) and any(map(varies, op.data)):
+            raise UnsupportedError(f"{op.name} takes no batch")
         if is_transformed_device(qnode.device):  # its transform has to see the gates as written
             raise UnsupportedError(f"{op.name} takes no batch")
         return False
