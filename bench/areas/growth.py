@@ -50,6 +50,7 @@ def cost(function, arguments):
     def run():
         function(*arguments)
 
+    run(), run()  # the second keeps the trace
     return best_time(run)[1], with_peak(run)[1]
 
 

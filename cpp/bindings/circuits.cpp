@@ -58,8 +58,10 @@ std::vector<engine::Gate> gates_of(const engine::Program& program,
     expect(distinct && all_below(wires, program.n_qubits), "wires");
     expect(matrix.is_none() || is_matrix_on(matrix, wires.size()), "matrix");
     expect(all_below(slots, program.n_slots) && all_below(terms, program.terms.size()), "slots");
-    gates.push_back({program.state_vector.attr(method), py::tuple(py::cast(wires)), inverse, matrix,
-                     slots, terms});
+    size_t bits = 0;
+    for (const size_t wire : wires) bits |= size_t{1} << (program.n_qubits - 1 - wire);
+    gates.push_back({program.state_vector.attr(method), py::tuple(py::cast(wires)), bits, inverse,
+                     matrix, slots, terms});
   }
   return gates;
 }

@@ -30,6 +30,7 @@ struct Term {
 struct Gate {
   py::object method;  ///< an unbound method of Lightning's state vector
   py::object wires;
+  std::size_t bits;  ///< the wires, as a mask like a Word's
   bool inverse;
   py::object matrix;  ///< None, but for applyMatrix
   std::vector<std::size_t> slots;

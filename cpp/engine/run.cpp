@@ -255,16 +255,24 @@ class Runner {
     }
   }
 
-  void load_bra(Stack& bra, size_t seed) {
-    if (job_.bras) return bra.load(job_.bras[first_] + seed * length_, job_.bras.stride, count_);
+  /// Returns the wires that the seed's function may read.
+  size_t load_bra(Stack& bra, size_t seed) {
+    constexpr size_t kAll = ~size_t{0};
+    if (job_.bras) {
+      bra.load(job_.bras[first_] + seed * length_, job_.bras.stride, count_);
+      return kAll;
+    }
     bra.clear();
+    size_t read = program_.mixed ? kAll : 0;
     for (size_t w = 0; w < job_.words.size(); ++w) {
       const size_t column = seed * job_.words.size() + w;
       if (job_.seeds.stride == 0 && job_.seeds.data[column] == 0) continue;
       const double factor = program_.mixed ? 1 : 2;  // a pure state stands on both sides
       spread(1, [&](size_t row) { return factor * job_.seeds[row][column]; });
       bra.add(job_.words[w], dual(), weights_.data(), false);
+      read |= job_.words[w].x | job_.words[w].z;
     }
+    return read;
   }
 
   void add_derivatives(const Gate& gate, size_t stage, Stack& bra, size_t seed) {
@@ -284,12 +292,17 @@ class Runner {
 
   /// The adjoint method: walks the state and the bras back through the circuit together.
   void backward(size_t first_seed, size_t n_bras) {
-    for (size_t b = 0; b < n_bras; ++b) load_bra(bras_[b], first_seed + b);
+    std::vector<size_t> light_cones(n_bras);  // outside its own, a bra's derivatives are zero
+    for (size_t b = 0; b < n_bras; ++b) light_cones[b] = load_bra(bras_[b], first_seed + b);
     for (size_t stage = 0; stage < n_stages_; ++stage) {
       const auto& gates = program_.stages[stage];
       const bool more = stage + 1 < n_stages_;
       for (size_t b = 0; b < n_bras; ++b) {
-        for (const Gate& gate : gates) add_derivatives(gate, stage, bras_[b], first_seed + b);
+        for (const Gate& gate : gates) {
+          if ((gate.bits & light_cones[b]) == 0) continue;
+          light_cones[b] |= gate.bits;
+          add_derivatives(gate, stage, bras_[b], first_seed + b);
+        }
         if (more || job_.initial_bras) undo(gates, bras_[b]);
       }
       if (more && !program_.mixed) undo(gates, state_);
