@@ -64,18 +64,27 @@ void Block::read(const Features& features, size_t first, size_t last) {
 void read_columns(const Features& features, size_t first, size_t count, double* target,
                   size_t height) {
   for_each_group(features, [=](auto data, Features::Columns group, size_t first_column) {
-    const auto copy = [=](size_t start, ptrdiff_t length, ptrdiff_t row_stride) {
+    const auto copy = [=](size_t start, ptrdiff_t length, ptrdiff_t row_stride, size_t k = 0) {
       auto source = data + static_cast<ptrdiff_t>(first + start) * row_stride;
-      for (size_t k = 0; k < group.count; ++k) {
+      for (; k < group.count; ++k) {
         const auto from = source + static_cast<ptrdiff_t>(k) * group.col_stride;
         double* __restrict to = target + (first_column + k) * height + start;
         for (ptrdiff_t i = 0; i < length; ++i) to[i] = from[i * row_stride];
       }
     };
     if (group.row_stride == 1) return copy(0, count, 1);
+    size_t n_done = 0;  // columns that whole vectors have moved
+    if constexpr (std::is_same_v<decltype(data), const double*>) {
+      if (group.col_stride == 1 && group.row_stride > 0) {
+        n_done = group.count / 8 * 8;
+        kernels::active<kernels::Scatter>().to_columns(data + first * group.row_stride,
+                                                       group.row_stride, count / 8 * 8, n_done,
+                                                       target + first_column * height, height);
+      }
+    }
     // Eight rows at a time fill a cache line of each column, while their own lines stay cached.
     size_t start = 0;
-    for (; start + 8 <= count; start += 8) copy(start, 8, group.row_stride);
+    for (; start + 8 <= count; start += 8) copy(start, 8, group.row_stride, n_done);
     if (start < count) copy(start, count - start, group.row_stride);
   });
 }

@@ -1,12 +1,23 @@
 #include "scatter.hpp"
 
-#include "vector.hpp"
+#include "shuffle.hpp"
 
 namespace hqnn::kernels {
 namespace {
 
 /// Trailing columns that are reflected together: as many as keep their sums in registers.
 constexpr size_t kTileColumns = kLanes == 8 ? 4 : 2;
+
+void to_columns(const double* source, std::ptrdiff_t stride, size_t rows, size_t cols,
+                double* target, size_t height) {
+  for (size_t row = 0; row < rows; row += kLanes) {
+    for (size_t col = 0; col < cols; col += kLanes) {
+      Vector columns[kLanes];
+      load_columns(source + row * stride + col, stride, kLanes, columns);
+      for (size_t k = 0; k < kLanes; ++k) store(target + (col + k) * height + row, columns[k]);
+    }
+  }
+}
 
 bool widen(const double* values, size_t count, double& low, double& high) {
   Vector lows = Vector{} + low, highs = Vector{} + high;
@@ -154,6 +165,7 @@ void fold(double* triangle, size_t cols, double* block, size_t height) {
 
 }  // namespace
 
-const Scatter Scatter::HQNN_ISA{kernels::widen, kernels::centre, kernels::fold};
+const Scatter Scatter::HQNN_ISA{kernels::to_columns, kernels::widen, kernels::centre,
+                                kernels::fold};
 
 }  // namespace hqnn::kernels

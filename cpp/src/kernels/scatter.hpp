@@ -29,6 +29,11 @@ struct ClassRows {
 
 /// The steps that turn blocks of rows into class means and a triangular factor of their scatter.
 struct Scatter {
+  /// Copies a row-major block to one of `height` values to a column. Both sides are multiples of
+  /// kRowStep.
+  void (*to_columns)(const double* source, std::ptrdiff_t stride, std::size_t rows,
+                     std::size_t cols, double* target, std::size_t height);
+
   /// Widens [low, high] to hold the values, and tells whether all are finite.
   bool (*widen)(const double* values, std::size_t count, double& low, double& high);
 
