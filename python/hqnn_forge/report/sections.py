@@ -48,7 +48,7 @@ class Sections:
         self._whole, self._given, self._seed, self._stated = circuit, data, seed, likelihood
         self.notes: list[str] = []
         self.plot_data: dict[str, Any] = {}
-        self._layer = circuit.layer
+        self._layer, self._takes_random_inputs = circuit.layer, False
         rows = self._first_rows()
         if circuit.stated_features is None and (rows is not None or circuit.fed_features):
             # Left to itself, a diagnostic that draws its own inputs would guess their width.
@@ -233,11 +233,14 @@ class Sections:
 
     def _require_random_inputs(self) -> None:
         """Rules out the sections that draw inputs if the layer wants bits or a unit vector."""
+        if self._takes_random_inputs:
+            return
         row = torch.linspace(-2.9, 2.3, self._circuit.n_features, dtype=torch.float64)
         try:
             trial_on(self._circuit, [row], own_weights(self._circuit))
         except Exception as error:  # a layer may refuse a row in any way it likes
             raise NotApplicableError(f"the circuit refuses random inputs ({error})") from error
+        self._takes_random_inputs = True
 
     def _states(
         self,
