@@ -1,5 +1,6 @@
 """Saved rows as Markdown."""
 
+import math
 import re
 
 from bench.harness import duration
@@ -37,7 +38,9 @@ def is_usual(row):
 
 
 def factor(value):
-    return f"{value:,.0f}x" if value >= 10 else f"{value:.1f}x" if value >= 2 else f"{value:.2f}x"
+    """Rounded down, so that a miss never shows as its goal."""
+    digits = 0 if value >= 10 else 1 if value >= 2 else 2
+    return f"{math.floor(value * 10**digits) / 10**digits:,.{digits}f}x"
 
 
 def bold(text, condition):

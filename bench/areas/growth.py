@@ -1,4 +1,5 @@
-"""Time and memory at ten times the size, beside what the job's own complexity allows."""
+"""Time and memory at ten times the size, beside the factor that the job's complexity allows.
+Bold is over it by more than a quarter. The circuits have 7 qubits."""
 
 import numpy as np
 import torch
