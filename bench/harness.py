@@ -1,5 +1,6 @@
 """Times one piece of work beside its alternatives, and checks that their answers agree."""
 
+import gc
 import os
 import resource
 import time
@@ -13,7 +14,6 @@ import numpy as np
 from bench import core_clock, memory
 
 BUDGET = 0.25  # the seconds spent on repeats of one call
-FAR_BEHIND = 3  # a rival this many times slower than its goal asks is timed once, unless quick
 SMALL_CALL = 0.005  # the goal for a call's fixed cost, in seconds
 WITHOUT_JAX_CACHE = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}
 
@@ -74,19 +74,22 @@ def now(quick):
 
 
 def time_once(run, quick=False):
+    """Without the garbage collector, as in `timeit`: one full pass outlasts most calls."""
     clock = partial(now, quick)
+    gc.disable()
     with core_clock.running(clock) as inside:
         start = clock()
         answer = run()
         seconds = clock() - start
+    gc.enable()
     return answer if isinstance(answer, Timed) else Timed(answer, seconds, sum(inside) / seconds)
 
 
-def fastest(run, first, hopeless=np.inf, quick=False):
-    """The best of `first` and more calls. One within four budgets gets at least one more."""
+def fastest(run, first, quick=False):
+    """The best of `first` and the calls that fit in the budget: four, unless they are long."""
     budget = BUDGET / 10 if quick else BUDGET
     best, spent, count = first, first.seconds, 1
-    while best.seconds < hopeless and count < 200 and spent < (4 if count == 1 else 1) * budget:
+    while count < 200 and spent < (8 if count < 4 else 1) * budget:
         timed = time_once(run, quick)
         best = min(best, timed, key=lambda outcome: outcome.seconds)
         spent, count = spent + timed.seconds, count + 1
@@ -110,9 +113,8 @@ def measure(case, quick=False):
     ours = fastest(case.ours, first, quick=quick)
 
     def warm_seconds(rival, run, cold):
-        hopeless = max(FAR_BEHIND * (rival.goal or 1) * ours.seconds * rival.share, BUDGET / 5)
         start = cold if case.processes else time_once(run, quick)
-        return fastest(run, start, hopeless, quick).seconds / rival.share
+        return min(cold.seconds, fastest(run, start, quick).seconds) / rival.share
 
     rivals = time_rivals(case, first.answer if case.processes else answer, warm_seconds, quick)
     return row_of(case, ours, megabytes, rivals)
