@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 from pathlib import Path
@@ -48,3 +49,12 @@ def test_the_reference_lists_every_public_name():
     exported = re.findall(r"from \.[\w.]+ import (\w+)", "".join(map(Path.read_text, stubs)))
     assert exported
     assert set(exported) <= set(re.findall(r"^::: .*\.(\w+)$", reference, flags=re.MULTILINE))
+
+
+def test_every_public_function_is_timed():
+    page = (ROOT / "docs/performance.md").read_text().partition("<!-- tables -->")[2]
+    packages = [name for name in hqnn_forge.__all__ if name.islower() and name != "plots"]
+    owners = [hqnn_forge, *filter(inspect.ismodule, (getattr(hqnn_forge, n) for n in packages))]
+    functions = {n for o in owners for n in o.__all__ if inspect.isfunction(getattr(o, n))}
+    assert len(functions) > 40
+    assert functions <= set(re.findall(r"`(\w+)", page))
