@@ -34,14 +34,14 @@ def is_wrapped(value: Tensor) -> bool:
     return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
 
 
-def is_transformed(value: Tensor) -> bool:
+def is_under_transform(value: Tensor) -> bool:
     """Whether the tensor is under a `torch.func` transform, or has a forward-mode tangent."""
     return is_wrapped(value) or torch.autograd.forward_ad.unpack_dual(value).tangent is not None
 
 
 def is_differentiated(value: Tensor) -> bool:
     """Whether torch follows the tensor in any mode, so that its numbers must stay in torch."""
-    return is_transformed(value) or (value.requires_grad and torch.is_grad_enabled())
+    return is_under_transform(value) or (value.requires_grad and torch.is_grad_enabled())
 
 
 def check_finite_tensor(name: str, values: Tensor) -> None:

@@ -62,9 +62,10 @@ def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator
             return True
         if isinstance(op, Channel):
             return not any(is_wrapped(p) for p in op.data if isinstance(p, Tensor))
-        if is_given_matrix(op) and any(map(varies, op.data)):
-            raise UnsupportedError(f"{op.name} takes no batch")
-        if is_transformed_device(qnode.device):  # its transform has to see the gates as written
+        # A device's transform has to see the gates as written.
+        if is_transformed_device(qnode.device) or (
+            is_given_matrix(op) and any(map(varies, op.data))
+        ):
             raise UnsupportedError(f"{op.name} takes no batch")
         return False
 

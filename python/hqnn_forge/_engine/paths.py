@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from functools import partial
 
-from hqnn_forge._tensors import is_transformed
+from hqnn_forge._tensors import is_under_transform
 
 from .batch import Batch, Pieces, Request, row_blocks
 from .decomposition import UnsupportedError
@@ -23,7 +23,7 @@ def bind(request: Request) -> Batch:
     """The fastest batch that gives the request's exact results."""
     mixed = is_plain_mixed(request.qnode.device)
     reason = lightning_fault() or (None if mixed else slow_reason(request.qnode))
-    if any(map(is_transformed, request.arguments.values())):
+    if any(map(is_under_transform, request.arguments.values())):
         reason = "a torch.func transform or forward mode is active"
     with recording_gradients() if request.wrt else nullcontext():
         if reason is None:

@@ -14,10 +14,8 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._tensors import is_wrapped
-
 from .batch import Request
-from .devices import exact_transforms, is_transformed_device
+from .devices import exact_transforms
 from .isolation import recording_gradients
 from .program import Column
 from .recipes import MAX_ENTRIES, Recorder, UnrepeatableError
@@ -101,9 +99,7 @@ def _memory(key: Hashable) -> _Memory:
 def _key(qnode: qml.QNode, arguments: Mapping[str, Tensor]) -> Hashable | None:
     shapes = [(name, value.shape[1:]) for name, value in arguments.items()]
     n_entries = sum(shape.numel() for _, shape in shapes)
-    if n_entries > MAX_ENTRIES or is_transformed_device(qnode.device):
-        return None
-    if any(map(is_wrapped, arguments.values())):
+    if n_entries > MAX_ENTRIES:
         return None
     transforms = [(t.tape_transform, t.args, dict(t.kwargs)) for t in exact_transforms(qnode)]
     # Comparing more than this would cost as much as tracing, with about a gate for each entry.
