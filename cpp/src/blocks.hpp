@@ -11,10 +11,6 @@
 
 namespace hqnn {
 
-[[nodiscard]] constexpr std::size_t round_up(std::size_t count, std::size_t step) {
-  return ceil_div(count, step) * step;
-}
-
 /// Zeroed doubles that start on a cache line, so that no vector load straddles two.
 class AlignedDoubles {
  public:

@@ -80,10 +80,8 @@ size_t workers_for(size_t rows, size_t cols, size_t depth, bool symmetric) {
   return worker_count(ceil_div(rows, kUnit) * ceil_div(cols, kUnit), operations);
 }
 
-size_t padded(size_t count) { return kUnit * ceil_div(count, kUnit); }
-
 size_t panel_lines(const GramTile& widest, size_t depth) {
-  return padded(widest.col_end) * ceil_div(std::min(depth, Gram::kDepthStep), 8);
+  return round_up(widest.col_end, kUnit) * ceil_div(std::min(depth, Gram::kDepthStep), 8);
 }
 
 Factor as_parts(States states) {
@@ -126,7 +124,8 @@ void fidelities(MatrixView<double> kernel, States left, States right) {
   const bool symmetric = left.data == right.data && rows == cols;
   const size_t n_workers = workers_for(rows, cols, 2 * depth, symmetric);
   const auto tiles = cut(rows, cols, symmetric, n_workers, kMaxFidelityRows);
-  const size_t width = padded(tiles[0].col_end), part_size = padded(tiles[0].row_end) * width;
+  const size_t width = round_up(tiles[0].col_end, kUnit),
+               part_size = round_up(tiles[0].row_end, kUnit) * width;
   const size_t n_lines = 2 * part_size / 8 + panel_lines(tiles[0], depth);
   const std::unique_ptr<CacheLine[]> scratch(new CacheLine[n_workers * n_lines]);
   const Gram& gram = kernels::active<Gram>();

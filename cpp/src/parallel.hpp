@@ -32,4 +32,8 @@ void checkpoint();
   return (count + size - 1) / size;
 }
 
+[[nodiscard]] constexpr std::size_t round_up(std::size_t count, std::size_t step) {
+  return ceil_div(count, step) * step;
+}
+
 }  // namespace hqnn
