@@ -5,6 +5,7 @@ import re
 
 from bench.harness import duration
 
+FIRST_CALL = "First "  # how such a row's name begins
 USUAL_SECONDS = 0.005
 HEADER = (
     "| Work | Ours | MB | Core | Fastest alternative | Speed-up | Goal | Others |\n"
@@ -33,7 +34,7 @@ def is_missed(row):
 
 
 def is_usual(row):
-    is_warm = row["core_share"] is not None and not row["work"].startswith("First ")
+    is_warm = row["core_share"] is not None and not row["work"].startswith(FIRST_CALL)
     return is_warm and row["seconds"] >= USUAL_SECONDS
 
 

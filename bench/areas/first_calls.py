@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from bench import harness
 from bench.memory import python
+from bench.tables import FIRST_CALL
 
-PREFIX = "First "
 WORK = {
     "circuit": ["`circuit_summary`, angle 9×20"],
     "diagnostics": [
@@ -44,11 +44,11 @@ class FirstCall(NamedTuple):
 
 def cases():
     for area, works in WORK.items():
-        yield from (FirstCall(area, f"{PREFIX}{work}") for work in works)
+        yield from (FirstCall(area, f"{FIRST_CALL}{work}") for work in works)
 
 
 if __name__ == "__main__":
     area, work = sys.argv[1:]
     known = importlib.import_module(f"bench.areas.{area}").cases()
-    case = next(case for case in known if PREFIX + case.work == work)
+    case = next(case for case in known if FIRST_CALL + case.work == work)
     print(json.dumps(harness.measure_first_call(case)))

@@ -1,9 +1,9 @@
 """Time and memory at ten times the size, beside the factor that the job's complexity allows.
 Bold is over it by more than a quarter. The circuits have 7 qubits."""
 
-import numpy as np
 import torch
 
+from bench.areas.separation import two_classes
 from bench.harness import best_time, duration
 from bench.memory import with_peak
 from bench.subjects import rows_for, subject
@@ -25,10 +25,6 @@ def path(n_steps):
     return kernels.WeightPath(torch.linspace(0, 1, 8 * n_steps).reshape(n_steps, 8))
 
 
-def two_classes(count):
-    return np.random.default_rng(0).normal(size=(count, 8)), np.arange(count) % 2
-
-
 JOBS = [  # the function, what grows and from where, the complexity's power, and the arguments
     (diagnostics.gradient_variance, "draws", 4000, 1, lambda n: (layer(), n)),
     (diagnostics.gradient_variance, "layers", 10, 1, lambda n: (layer("IQP", n), 500)),
@@ -42,8 +38,8 @@ JOBS = [  # the function, what grows and from where, the complexity's power, and
     (kernels.quantum_kernel_matrix, "rows", 700, 2, lambda n: (rows(n), layer())),
     (kernels.path_kernel, "steps", 100, 1, lambda n: (layer("Ising", 4), path(n), rows(50))),
     (kernels.path_kernel, "rows", 200, 2, lambda n: (layer("Ising", 4), path(20), rows(n))),
-    (diagnostics.separation_measures, "rows", 5000, 2, two_classes),
-    (diagnostics.effective_rank, "rows", 500_000, 1, lambda n: two_classes(n)[:1]),
+    (diagnostics.separation_measures, "rows", 5000, 2, lambda n: two_classes(n, 8)),
+    (diagnostics.effective_rank, "rows", 500_000, 1, lambda n: two_classes(n, 8)[:1]),
 ]
 
 
@@ -51,7 +47,6 @@ def cost(function, arguments):
     def run():
         function(*arguments)
 
-    run(), run()  # the second keeps the trace
     return best_time(run)[1], with_peak(run)[1]
 
 
