@@ -8,6 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "python/hqnn_forge"
 LEVELS = [  # from the bottom; whatever is not named lies below them all
     ["_engine"],
+    ["_training"],
     ["initializers", "noise"],
     ["encoding"],
     ["models"],

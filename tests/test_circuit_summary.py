@@ -10,7 +10,7 @@ import torch
 from hqnn_forge import as_layer
 from hqnn_forge._engine import Circuit
 from hqnn_forge.diagnostics import LOGICAL_GATE_SET, CircuitSummary, circuit_summary, draw_circuit
-from hqnn_forge.diagnostics._samples import inert_masks
+from hqnn_forge.diagnostics._structure.samples import inert_masks
 from hqnn_forge.diagnostics.circuit import sample_input
 from hqnn_forge.encoding import (
     AmplitudeEncodingLayer,

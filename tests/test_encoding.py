@@ -16,7 +16,7 @@ from hqnn_forge.encoding import (
     IQPEncodingLayer,
     IsingEncodingLayer,
     QuantumEncodingLayer,
-    _backend,
+    backend,
 )
 
 ENCODINGS = [QuantumEncodingLayer, IQPEncodingLayer, AmplitudeEncodingLayer, DataReuploadingLayer]
@@ -263,7 +263,7 @@ def break_lightning(monkeypatch, error):
         return make(name, **options)
 
     monkeypatch.setattr(qml, "device", device)
-    monkeypatch.setattr(_backend, "_reported_missing", set())
+    monkeypatch.setattr(backend, "_reported_missing", set())
 
 
 def test_a_missing_lightning_device_falls_back_and_says_so_once(monkeypatch):

@@ -15,7 +15,9 @@ from torch.testing import assert_close
 
 from circuits import uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit, NotApplicableError, paths, self_test
+from hqnn_forge._engine import Circuit, NotApplicableError
+from hqnn_forge._engine.backends import choose as paths
+from hqnn_forge._engine.backends import self_test
 
 EXACT = {"rtol": 0, "atol": 1e-10}
 SCALE = torch.tensor([[0.5, 1.0], [2.0, 0.25]])

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from circuits import N_FEATURES, N_WEIGHTS, oracle, random_qnode, uniform
 from hqnn_forge import as_layer, diagnostics, encoding, kernels
-from hqnn_forge._engine import Circuit, reuse, snapshots, tracing
+from hqnn_forge._engine import Circuit
+from hqnn_forge._engine.trace import reuse, snapshots, tracing
 from hqnn_forge.noise import apply_depolarizing_noise
 
 X = torch.tensor([[0.3, -1.1], [0.9, 0.4], [-2.0, 0.7]], dtype=torch.float64)

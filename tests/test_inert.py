@@ -8,7 +8,7 @@ from pennylane.tape import QuantumScript, make_qscript
 
 from hqnn_forge import _core
 from hqnn_forge.diagnostics import count_inert_parameters, count_inert_weights
-from hqnn_forge.diagnostics._inert import inert_entries
+from hqnn_forge.diagnostics._structure.inert import inert_entries
 
 
 def leaf(values):

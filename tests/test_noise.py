@@ -7,7 +7,7 @@ import pennylane as qml
 import pytest
 import torch
 
-from hqnn_forge._engine import layer as engine_layer
+from hqnn_forge._engine.model import layer as engine_layer
 from hqnn_forge.encoding import (
     AmplitudeEncodingLayer,
     DataReuploadingLayer,

@@ -13,8 +13,9 @@ from torch import nn
 from torch.nn import functional
 
 from circuits import PLAIN
+from hqnn_forge._training import objectives
 from hqnn_forge.encoding import AmplitudeEncodingLayer, IsingEncodingLayer, QuantumEncodingLayer
-from hqnn_forge.kernels import DivergenceError, PathRecorder, WeightPath, _objectives, train_path
+from hqnn_forge.kernels import DivergenceError, PathRecorder, WeightPath, train_path
 from hqnn_forge.models import HybridBinaryClassifier
 from hqnn_forge.noise import apply_depolarizing_noise
 from path_oracle import assert_close, flat, on_default_qubit, own_layer, torch_layer, trainable
@@ -113,7 +114,7 @@ THROUGH_TORCH = {
 @pytest.mark.parametrize("name", REPLAYED | THROUGH_TORCH)
 def test_steps_equal_torchs_adam(name, monkeypatch):
     if name in REPLAYED:
-        monkeypatch.delattr(_objectives, "_ThroughTorch")
+        monkeypatch.delattr(objectives, "_ThroughTorch")
     model = (REPLAYED | THROUGH_TORCH)[name]().double()
     twin = on_default_qubit(model)
     expected = torch_training(twin, bce, partial(torch.optim.Adam, lr=0.1), 3)

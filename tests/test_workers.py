@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from hqnn_forge import diagnostics as d
 from hqnn_forge._engine import Circuit
-from hqnn_forge.diagnostics._fidelity import neighbour_fidelities
+from hqnn_forge.diagnostics._sampling.fidelity import neighbour_fidelities
 from hqnn_forge.encoding import AmplitudeEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.kernels import tangent_kernel
 
@@ -31,7 +31,7 @@ MEASURES = [
 @pytest.mark.parametrize("measure", MEASURES)
 def test_any_number_of_workers_gives_the_same_bits(measure, layer, monkeypatch):
     whole = measure(layer)
-    monkeypatch.setattr("hqnn_forge._engine.program.TASK_WORK", 5000)
+    monkeypatch.setattr("hqnn_forge._engine.backends.jobs.TASK_WORK", 5000)
     alone = measure(layer)
     assert_close(alone, whole, rtol=0, atol=1e-12)
     assert torch.equal(measure(layer, n_jobs=2), alone)

@@ -18,11 +18,18 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count, to_numpy
 from hqnn_forge._engine import Circuit, exclusively, recording_gradients
 
-from ._gates import LOGICAL_GATE_SET, expanded
-from ._inert import count_inert_parameters, count_inert_weights
-from ._samples import Trial, default_trial, generic_trial, inert_masks, own_weights, trial_on
-from ._value_reads import ValueReads
-from ._wiring import Wiring
+from ._structure.gates import LOGICAL_GATE_SET, expanded
+from ._structure.inert import count_inert_parameters, count_inert_weights
+from ._structure.samples import (
+    Trial,
+    default_trial,
+    generic_trial,
+    inert_masks,
+    own_weights,
+    trial_on,
+)
+from ._structure.value_reads import ValueReads
+from ._structure.wiring import Wiring
 from .dead import dead_weights
 
 if TYPE_CHECKING:

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from hqnn_forge._engine import Circuit, check_local, check_real_outputs, undisturbed
 
-from ._draws import split_columns
-from ._gates import MAX_MATRIX_WIRES
-from ._probes import Probes, output_size, probe_rounds, results_where_accepted
-from ._samples import Trial, generic_trial, inert_masks, trial_on
+from ._sampling.draws import split_columns
+from ._sampling.probes import Probes, output_size, probe_rounds, results_where_accepted
+from ._structure.gates import MAX_MATRIX_WIRES
+from ._structure.samples import Trial, generic_trial, inert_masks, trial_on
 
 ROUNDING = 1e-13  # of an output of size 1, after thousands of gates
 

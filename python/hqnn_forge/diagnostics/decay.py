@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hqnn_forge._records import scalar_fields
 from hqnn_forge._tolerances import ZERO_VARIANCE
 
-from ._records import scalar_fields
 from .gradients import GradientVarianceResult
 
 CONFIDENCE = 0.95

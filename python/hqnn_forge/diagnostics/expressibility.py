@@ -19,11 +19,11 @@ from hqnn_forge._checks import check_count, check_finite, to_numpy
 from hqnn_forge._engine import workers
 from hqnn_forge._histograms import histogram
 from hqnn_forge._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
+from hqnn_forge._records import scalar_fields
 
-from ._fidelity import neighbour_fidelities
-from ._records import scalar_fields
-from ._states import Inputs as Inputs
-from ._states import layer_circuit, sampling_states, state_sampler
+from ._sampling.fidelity import neighbour_fidelities
+from ._sampling.states import Inputs as Inputs
+from ._sampling.states import layer_circuit, sampling_states, state_sampler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,12 +16,20 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count, check_finite, check_number, to_numpy
 from hqnn_forge._engine import undisturbed, workers
 from hqnn_forge._limits import MAX_SAMPLES
+from hqnn_forge._records import scalar_fields
 from hqnn_forge._tolerances import RANK_CUTOFF
 
-from ._draws import InitFn, InitName, check_draws_fit, draw_angles, init_name, seeded, split_columns
-from ._information import Information, Scope, descending_eigenvalues, tensor_slices
-from ._likelihood import Likelihood
-from ._records import scalar_fields
+from ._fisher.information import Information, Scope, descending_eigenvalues, tensor_slices
+from ._fisher.likelihood import Likelihood
+from ._sampling.draws import (
+    InitFn,
+    InitName,
+    check_draws_fit,
+    draw_angles,
+    init_name,
+    seeded,
+    split_columns,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -28,10 +28,10 @@ from hqnn_forge._engine import (
     workers,
 )
 from hqnn_forge._limits import MAX_FREQUENCIES, MAX_SAMPLES
+from hqnn_forge._records import scalar_fields
 
-from ._draws import current_values, draw_angles, seeded
-from ._records import scalar_fields
-from ._states import fixed_input
+from ._sampling.draws import current_values, draw_angles, seeded
+from ._sampling.states import fixed_input
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,9 +14,9 @@ from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_finite
 from hqnn_forge._engine import Batch, row_blocks
 from hqnn_forge._limits import MAX_PAIRED_STATES
+from hqnn_forge._records import scalar_fields
 
-from ._records import scalar_fields
-from ._states import Inputs, layer_circuit, sampling_states, state_sampler
+from ._sampling.states import Inputs, layer_circuit, sampling_states, state_sampler
 
 HELD_BYTES = 2**30
 TILE_ROWS = 768  # enough for a matrix product at full speed, on several threads

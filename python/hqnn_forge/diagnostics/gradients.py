@@ -28,10 +28,11 @@ from hqnn_forge._engine import (
     workers,
 )
 from hqnn_forge._limits import MAX_SAMPLES
+from hqnn_forge._records import scalar_fields
 
-from ._draws import InitFn as InitFn
-from ._draws import InitName as InitName
-from ._draws import (
+from ._sampling.draws import InitFn as InitFn
+from ._sampling.draws import InitName as InitName
+from ._sampling.draws import (
     current_values,
     draw_angles,
     drawing_inputs,
@@ -40,7 +41,6 @@ from ._draws import (
     seeded,
     split_columns,
 )
-from ._records import scalar_fields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

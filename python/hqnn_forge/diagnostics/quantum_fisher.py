@@ -10,9 +10,9 @@ from hqnn_forge import _progress
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import Circuit, row_blocks, undisturbed
 
-from ._draws import current_values
-from ._information import descending_eigenvalues, selected_tensors, tensor_slices
-from ._samples import default_trial
+from ._fisher.information import descending_eigenvalues, selected_tensors, tensor_slices
+from ._sampling.draws import current_values
+from ._structure.samples import default_trial
 from .fisher import FisherSpectrum
 
 EMPTY_LEVEL = 1e-12  # two eigenvalues of ρ that sum to less are rounding error

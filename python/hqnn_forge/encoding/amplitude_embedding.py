@@ -10,8 +10,8 @@ from torch import Tensor
 from hqnn_forge._checks import check_count, check_fits_in_memory
 
 from ._ansatz import Ansatz, Measurements
-from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
-from ._base import EncodingLayer
+from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from .base import EncodingLayer
 
 
 def amplitude_circuit(ansatz: Ansatz, inputs: Tensor, weights: Tensor) -> Measurements:

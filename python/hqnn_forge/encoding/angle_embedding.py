@@ -7,8 +7,8 @@ from torch import Tensor
 from hqnn_forge._checks import check_choice
 
 from ._ansatz import ROTATIONS, Ansatz, Measurements
-from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
-from ._base import EncodingLayer
+from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from .base import EncodingLayer
 
 
 def angle_circuit(ansatz: Ansatz, rotation: str, inputs: Tensor, weights: Tensor) -> Measurements:

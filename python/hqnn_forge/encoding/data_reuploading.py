@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_choice
 
 from ._ansatz import ROTATIONS, Ansatz, Measurements
-from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
-from ._base import EncodingLayer
+from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from .base import EncodingLayer
 
 
 def reuploading_circuit(

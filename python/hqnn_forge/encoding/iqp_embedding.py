@@ -9,8 +9,8 @@ from torch import Tensor
 from hqnn_forge._checks import check_count, check_gate_count
 
 from ._ansatz import Ansatz, Measurements
-from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
-from ._base import EncodingLayer
+from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from .base import EncodingLayer
 
 
 def iqp_circuit(ansatz: Ansatz, n_repeats: int, inputs: Tensor, weights: Tensor) -> Measurements:

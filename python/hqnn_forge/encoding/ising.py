@@ -6,8 +6,8 @@ import pennylane as qml
 from torch import Tensor, nn
 
 from ._ansatz import Measurements
-from ._backend import DEFAULT_DEVICE, DEFAULT_METHOD
-from ._base import CircuitLayer
+from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from .base import CircuitLayer
 
 
 def ising_circuit(

@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from ._spread import block_local_stds, restricted_std
+from .spread import block_local_stds, restricted_std
 
 _UNIFORM_STD = 2 * math.pi / math.sqrt(12)
 

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from hqnn_forge._checks import check_number
 from hqnn_forge._engine import Circuit
+from hqnn_forge._engine.model.parameters import FlatParameters
 from hqnn_forge._files import replacing
 from hqnn_forge._tensors import check_finite_tensor, real_tensor
-
-from ._parameters import FlatParameters
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

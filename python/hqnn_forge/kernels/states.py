@@ -8,8 +8,8 @@ from torch import Tensor
 from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows
 from hqnn_forge._engine import Circuit, NotApplicableError, first_inputs, row_blocks, undisturbed
 from hqnn_forge._tensors import to_tensor
-from hqnn_forge.noise._block import check_no_block_noise
-from hqnn_forge.noise._channels import Noise
+from hqnn_forge.noise.block import check_no_block_noise
+from hqnn_forge.noise.channels import Noise
 
 from .overlaps import check_kernel_fits, kernel_from_density_matrices, kernel_from_states
 

@@ -14,9 +14,9 @@ from torch import Tensor
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class
 from hqnn_forge._engine import Circuit, Network, exclusively, row_blocks, undisturbed, workers
+from hqnn_forge._engine.model.parameters import FlatParameters
 from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
-from ._parameters import FlatParameters
 from .overlaps import check_kernel_fits
 from .paths import WeightPath
 

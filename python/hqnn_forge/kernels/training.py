@@ -11,11 +11,11 @@ import torch
 from hqnn_forge import _progress
 from hqnn_forge._checks import check_count, check_finite, check_fits_in_memory, check_number
 from hqnn_forge._engine import Circuit, recording_gradients
+from hqnn_forge._engine.model.parameters import FlatParameters, Vector
 from hqnn_forge._limits import MAX_STEPS
+from hqnn_forge._training.objectives import Loss, make_objective
+from hqnn_forge._training.optimizers import MakeOptimizer, make_step
 
-from ._objectives import Loss, make_objective
-from ._optimizers import MakeOptimizer, make_step
-from ._parameters import FlatParameters, Vector
 from .paths import WeightPath
 
 

@@ -7,8 +7,8 @@ from torch import nn
 from hqnn_forge import encoding
 from hqnn_forge._checks import check_choice, check_count, check_number
 from hqnn_forge._limits import MAX_LAYER_QUBITS
-from hqnn_forge.encoding._backend import check_seed, requested_backend, resolve_backend
-from hqnn_forge.encoding._base import EncodingLayer
+from hqnn_forge.encoding.backend import check_seed, requested_backend, resolve_backend
+from hqnn_forge.encoding.base import EncodingLayer
 
 Config = dict[str, Any]
 

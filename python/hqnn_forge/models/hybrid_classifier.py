@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from hqnn_forge.encoding._backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from hqnn_forge.encoding.backend import DEFAULT_DEVICE, DEFAULT_METHOD
 
 from ._base import HybridClassifier
 from ._config import DEFAULT_INIT_STD

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count
-from hqnn_forge.encoding._backend import DEFAULT_DEVICE, DEFAULT_METHOD
+from hqnn_forge.encoding.backend import DEFAULT_DEVICE, DEFAULT_METHOD
 
 from ._base import HybridClassifier, checked_linear, linear_layers
 from ._config import DEFAULT_INIT_STD

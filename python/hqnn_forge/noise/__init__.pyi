@@ -1,1 +1,1 @@
-from ._block import apply_depolarizing_noise as apply_depolarizing_noise
+from .block import apply_depolarizing_noise as apply_depolarizing_noise

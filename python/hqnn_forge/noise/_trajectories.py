@@ -20,7 +20,7 @@ from torch import Tensor
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import run_qnode
 
-from ._channels import Noise
+from .channels import Noise
 
 Gates = tuple[type[qml.operation.Operation], ...]
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from hqnn_forge._checks import check_choice, check_count
 from hqnn_forge._engine import Circuit, NotApplicableError, undisturbed, workers
-from hqnn_forge.diagnostics._likelihood import Likelihood
+from hqnn_forge.diagnostics._fisher.likelihood import Likelihood
 
 from .comparison import Comparison
 from .data import Data, checked_data

@@ -12,12 +12,12 @@ from torch import Tensor
 from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, check_real_outputs
 from hqnn_forge._histograms import distance_histograms, histogram
-from hqnn_forge.diagnostics._draws import draw_angles
-from hqnn_forge.diagnostics._information import descending_eigenvalues
-from hqnn_forge.diagnostics._likelihood import Likelihood
-from hqnn_forge.diagnostics._records import scalar_fields
-from hqnn_forge.diagnostics._samples import own_weights, trial_on
-from hqnn_forge.diagnostics._wiring import Wiring
+from hqnn_forge._records import scalar_fields
+from hqnn_forge.diagnostics._fisher.information import descending_eigenvalues
+from hqnn_forge.diagnostics._fisher.likelihood import Likelihood
+from hqnn_forge.diagnostics._sampling.draws import draw_angles
+from hqnn_forge.diagnostics._structure.samples import own_weights, trial_on
+from hqnn_forge.diagnostics._structure.wiring import Wiring
 from hqnn_forge.diagnostics.circuit import sample_input
 from hqnn_forge.diagnostics.dead import unused_inputs
 from hqnn_forge.diagnostics.frames import HELD_BYTES

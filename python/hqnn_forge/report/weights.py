@@ -10,8 +10,8 @@ from torch import Tensor
 from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit, NotApplicableError, as_layer, check_real_outputs
 from hqnn_forge._tolerances import RANK_CUTOFF, ZERO_VARIANCE
-from hqnn_forge.diagnostics._information import descending_eigenvalues
-from hqnn_forge.diagnostics._probes import output_size
+from hqnn_forge.diagnostics._fisher.information import descending_eigenvalues
+from hqnn_forge.diagnostics._sampling.probes import output_size
 
 from .budget import Budget
 from .findings import FIRST_OUTPUT, SMALL_VARIANCE

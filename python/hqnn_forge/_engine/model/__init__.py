@@ -1,0 +1,1 @@
+"""A user's model: its circuits, their calls, and the derivatives of the whole."""

@@ -1,0 +1,1 @@
+"""Gates, channels and observables as plain data, for any simulator."""

@@ -1,0 +1,1 @@
+"""Random weights, inputs and states."""

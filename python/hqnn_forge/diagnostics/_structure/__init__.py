@@ -1,0 +1,1 @@
+"""What a circuit's gates show without being run."""
