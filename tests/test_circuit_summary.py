@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import circuit_of
 from hqnn_forge.diagnostics import LOGICAL_GATE_SET, CircuitSummary, circuit_summary, draw_circuit
 from hqnn_forge.diagnostics._structure.samples import inert_masks
 from hqnn_forge.diagnostics.circuit import sample_input
@@ -112,7 +112,7 @@ def test_frozen_tensors_are_not_counted_but_can_be_examined():
     layer.qlayer.weights.requires_grad_(False)
     summary = circuit_summary(layer)
     assert (summary.n_trainable_params, summary.n_inert_params) == (8, 0)
-    masks = inert_masks(Circuit(layer), ["weights"])
+    masks = inert_masks(circuit_of(layer), ["weights"])
     assert masks["weights"].nonzero().tolist() == [[1, wire, 2] for wire in range(4)]
     layer.requires_grad_(False)
     assert circuit_summary(layer).n_effective_params == 0
@@ -301,7 +301,7 @@ def test_what_is_inert_at_special_weights_moves_nothing_at_others(name):
 
     layer = layer_of(circuit, 3, weights=18)
     torch.nn.init.constant_(layer.weights, name == "state")
-    inert = inert_masks(Circuit(layer), ["weights"])["weights"]
+    inert = inert_masks(circuit_of(layer), ["weights"])["weights"]
     assert inert[:2].tolist() == [False, True]
     assert circuit_summary(layer).n_inert_params == inert.sum()
     assert "RZ" in draw_circuit(layer)

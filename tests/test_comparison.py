@@ -157,7 +157,7 @@ def test_saved_json_loads_back(comparison, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda content: json.dumps(content | {"format_version": 2}), "format_version 2"),
+        (lambda content: json.dumps(content | {"format_version": 3}), "format_version 3"),
         (lambda content: json.dumps(content)[:500], "damaged"),
         (lambda content: json.dumps(content | {"circuit": {}}), "damaged.*lacks"),
         (lambda content: json.dumps(content).replace('"separation"', '"x"'), "lacks 'separation'"),

@@ -7,7 +7,7 @@ from torch.autograd.functional import jacobian
 
 from circuits import N_FEATURES, N_WEIGHTS, oracle, random_qnode, uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import circuit_of
 from hqnn_forge.diagnostics import dead_weights
 from hqnn_forge.diagnostics.dead import unused_inputs
 from hqnn_forge.encoding import AmplitudeEncodingLayer, QuantumEncodingLayer
@@ -109,7 +109,7 @@ def test_generated_circuits(seed):
     point = uniform(N_FEATURES, seed=seed), uniform(N_WEIGHTS, seed=seed + 1)
     by_input, by_weight = (j.abs().amax(0) < 1e-12 for j in jacobian(oracle(qnode), point))
     assert torch.equal(dead_weights(layer)["weights"], by_weight)
-    assert torch.equal(unused_inputs(Circuit(layer)), by_input)
+    assert torch.equal(unused_inputs(circuit_of(layer)), by_input)
 
 
 @pytest.mark.parametrize(
@@ -118,10 +118,10 @@ def test_generated_circuits(seed):
 )
 def test_unused_inputs(name, expected):
     layer = as_layer(layer_of(GATES[name][0]), n_features=2)
-    assert unused_inputs(Circuit(layer)).tolist() == expected
+    assert unused_inputs(circuit_of(layer)).tolist() == expected
 
 
 def test_every_amplitude_is_used():
-    assert not unused_inputs(Circuit(AmplitudeEncodingLayer(3, 1))).any()
+    assert not unused_inputs(circuit_of(AmplitudeEncodingLayer(3, 1))).any()
     layer = layer_of(GATES["a unit vector"][0])
-    assert not unused_inputs(Circuit(layer)).any()
+    assert not unused_inputs(circuit_of(layer)).any()

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 from circuits import uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit, NotApplicableError
+from hqnn_forge._engine import circuit_of, NotApplicableError
 from hqnn_forge._engine.backends import choose as paths
 from hqnn_forge._engine.backends import self_test
 
@@ -146,9 +146,9 @@ def test_outputs_and_derivatives_match_backpropagation(circuit, device, path):
     def expected(x, w):
         return torch.hstack(backprop(x, w))
 
-    batch = Circuit(layer).bind(X, {"weights": W}, wrt=["weights"])
+    batch = circuit_of(layer).bind(X, {"weights": W}, wrt=["weights"])
     outputs, derivatives = batch.jacobian()
-    assert path in batch.path
+    assert path in str(batch.backend)
     for x, w, output, derivative in zip(X, W, outputs, derivatives, strict=True):
         assert_close(output, expected(x, w), **EXACT)
         assert_close(derivative, jacobian(lambda w, x=x: expected(x, w), w), **EXACT)
@@ -174,7 +174,7 @@ def test_inserted_noise_is_honoured(where):
     layer, X = as_layer(qnode, {"weights": (1,)}).double(), uniform(4, 1)
     assert_close(layer(X), 0.8 * torch.cos(X[:, 0] + layer.weights), **EXACT)
     with pytest.raises(NotApplicableError, match="pure states"):
-        Circuit(layer).bind(X).states()
+        circuit_of(layer).bind(X).states()
 
 
 def test_a_gate_inserted_by_lightnings_transform_is_honoured():
@@ -184,7 +184,7 @@ def test_a_gate_inserted_by_lightnings_transform_is_honoured():
 
     device = qml.noise.insert(qml.device("lightning.qubit", wires=1), qml.RY, 0.2)
     layer, X = as_layer(qml.QNode(circuit, device), {"weights": (1,)}).double(), uniform(4, 1)
-    _, slopes = Circuit(layer).bind(X, wrt=["weights"]).jacobian()
+    _, slopes = circuit_of(layer).bind(X, wrt=["weights"]).jacobian()
     assert_close(slopes[:, 0], -torch.sin(X + layer.weights + 0.2))  # the shift rule is float32
 
 
@@ -196,7 +196,7 @@ def test_a_rotation_with_two_controls_is_traced(gate):
         return qml.expval(qml.X(0) + qml.Y(0) @ qml.X(2))
 
     layer, X = layer_of(circuit, wires=3), uniform(4, 3)
-    assert "row at a time" not in Circuit(layer).bind(X).path
+    assert "row at a time" not in str(circuit_of(layer).bind(X).backend)
     assert_close(layer(X), torch.stack([layer.qnode(x, layer.weights) for x in X]), **EXACT)
 
 
@@ -286,7 +286,7 @@ def test_a_circuit_cannot_write_to_the_callers_tensors():
 
 def test_float32_matrices_in_the_circuit():
     layer, X = layer_of(lambda inputs, weights: plain(SCALE @ inputs, weights)), uniform(3, 2)
-    expected = Circuit(layer_of(plain)).bind(X @ SCALE.double().T, {"weights": layer.weights[None]})
+    expected = circuit_of(layer_of(plain)).bind(X @ SCALE.double().T, {"weights": layer.weights[None]})
     assert_close(layer(X), expected.outputs(), rtol=0, atol=1e-5)
 
 
@@ -357,17 +357,17 @@ def test_wide_circuits(n_wires):
     def closed_form(weights):
         return (X + weights).cos().cumprod(dim=1)[:, [0, 1, -1]]
 
-    outputs, derivatives = Circuit(layer).bind(X, wrt=["weights"]).jacobian()
+    outputs, derivatives = circuit_of(layer).bind(X, wrt=["weights"]).jacobian()
     assert_close(outputs, closed_form(layer.weights), **EXACT)
-    states = Circuit(layer).bind(X).states()
+    states = circuit_of(layer).bind(X).states()
     assert_close(states[:, 0].real, ((X + layer.weights) / 2).cos().prod(dim=1), **EXACT)
     assert_close(derivatives, jacobian(closed_form, layer.weights), **EXACT)
 
 
 def test_shots_sample_in_the_layer_and_not_in_a_diagnostic():
     sampled, X = layer_of(plain, shots=4000, diff_method="parameter-shift"), uniform(3, 2)
-    exact = Circuit(layer_of(plain)).bind(X, {"weights": sampled.weights[None]}).outputs()
-    assert_close(Circuit(sampled).bind(X).outputs(), exact, **EXACT)
+    exact = circuit_of(layer_of(plain)).bind(X, {"weights": sampled.weights[None]}).outputs()
+    assert_close(circuit_of(sampled).bind(X).outputs(), exact, **EXACT)
     outputs = sampled(X)
     assert 0 < (outputs - exact).abs().max() < 0.08
     slopes = [torch.autograd.grad(result.sum(), sampled.weights) for result in (outputs, exact)]
@@ -381,7 +381,7 @@ def test_other_lightning_bindings_take_the_general_path(monkeypatch):
     monkeypatch.setattr(self_test, "compile_steps", self_test.compile_steps.__wrapped__)
     monkeypatch.setattr(paths, "lightning_fault", self_test.lightning_fault.__wrapped__)
     with pytest.warns(RuntimeWarning, match="other bindings"):
-        assert Circuit(layer).bind(X).path.startswith("general")
+        assert str(circuit_of(layer).bind(X).backend).startswith("general")
     monkeypatch.setattr(paths, "lightning_fault", self_test._self_test)
     assert_close(layer(X), expected, **EXACT)
 
@@ -412,7 +412,7 @@ def test_one_changed_lightning_method_takes_the_general_path(monkeypatch, method
     from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
     layer, X = layer_of(plain), uniform(3, 2)
-    assert Circuit(layer).bind(X).path.startswith("fast")
+    assert str(circuit_of(layer).bind(X).backend).startswith("fast")
     expected = layer(X)
     changed = type(
         "Changed", (StateVectorC128,), {method: change(getattr(StateVectorC128, method))}
@@ -420,7 +420,7 @@ def test_one_changed_lightning_method_takes_the_general_path(monkeypatch, method
     monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", changed)
     monkeypatch.setattr(self_test, "compile_steps", self_test.compile_steps.__wrapped__)
     monkeypatch.setattr(paths, "lightning_fault", self_test._self_test)
-    assert "other conventions" in Circuit(layer).bind(X).path
+    assert "other conventions" in str(circuit_of(layer).bind(X).backend)
     assert_close(layer(X), expected, **EXACT)
 
 
@@ -445,7 +445,7 @@ def test_a_diagnostic_refuses_a_remote_device():
 
     layer = as_layer(qml.QNode(plain, Remote(wires=2)), {"weights": 3})
     with pytest.raises(ValueError, match=r"vendor\.hardware"):
-        Circuit(layer).bind(uniform(3, 2))
+        circuit_of(layer).bind(uniform(3, 2))
 
 
 def test_copies_and_pickles_after_lightning_has_run():
@@ -489,8 +489,8 @@ def test_inputs_in_a_gate_that_lightning_lacks_run_as_one_batch(mode):
 
     layer, X = layer_of(circuit, wires=3), uniform(3, 2)
     with mode():
-        batch = Circuit(layer).bind(X)
-        assert "a row at a time" not in batch.path
+        batch = circuit_of(layer).bind(X)
+        assert "a row at a time" not in str(batch.backend)
         assert_close(batch.outputs()[:, 0], X[:, 0].cos())
 
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from circuits import N_FEATURES, N_WEIGHTS, oracle, random_qnode, uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import circuit_of
 
 EXACT = {"rtol": 0, "atol": 1e-10}
 N_ROWS = 21  # fills one stack of rows and part of another
@@ -22,16 +22,17 @@ def unchanged(tape):
 
 def check_against_default_qubit(seed, path):
     qnode = random_qnode(seed, n_wires=1 + seed % 7)
-    layer = as_layer(qnode if path == "fast" else unchanged(qnode), {"weights": N_WEIGHTS})
+    device = qnode.device if path == "fast" else unchanged(qnode.device)
+    layer = as_layer(qml.QNode(qnode.func, device), {"weights": N_WEIGHTS})
     X, W = uniform(N_ROWS, N_FEATURES, seed=seed), uniform(N_ROWS, N_WEIGHTS, seed=seed + 1)
     if seed % 2:
         W = W[:1]
-    batch = Circuit(layer).bind(X, {"weights": W}, wrt=["inputs", "weights"])
+    batch = circuit_of(layer).bind(X, {"weights": W}, wrt=["inputs", "weights"])
     outputs, derivatives = batch.jacobian()
     states = batch.states()
     assert_close(batch.first_gradient(), derivatives[:, 0], **EXACT)
 
-    assert batch.path.startswith(path)
+    assert str(batch.backend).startswith(path)
     for row in CHECKED_ROWS:
         arguments = X[row], W[row % len(W)]
         assert_close(outputs[row], oracle(qnode)(*arguments), **EXACT)

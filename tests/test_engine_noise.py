@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from circuits import N_FEATURES, N_WEIGHTS, random_qnode, uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import circuit_of
 
 CHANNELS = [
     (qml.DepolarizingChannel, 0.05),
@@ -32,8 +32,8 @@ def test_outputs_matrices_and_derivatives(isa, seed):
     qnode = noisy_qnode(seed)
     layer = as_layer(qnode, {"weights": N_WEIGHTS})
     X, W = uniform(5, N_FEATURES, seed=seed), uniform(1 + seed % 2 * 4, N_WEIGHTS, seed=seed + 1)
-    batch = Circuit(layer).bind(X, {"weights": W}, wrt=["inputs", "weights"])
-    assert "density matrices" in batch.path
+    batch = circuit_of(layer).bind(X, {"weights": W}, wrt=["inputs", "weights"])
+    assert "density matrices" in str(batch.backend)
     outputs, derivatives = batch.jacobian()
     matrices, tangents = batch.tangents()
 
@@ -104,7 +104,7 @@ def test_a_channel_of_any_strength_is_its_kraus_sum(channel, strength):
     X = uniform(3, 3, seed=0)
     states = np.array([qml.Rot.compute_matrix(*row)[:, 0] for row in X.numpy()])
     turned = np.einsum("kab,mb->mka", channel.compute_kraus_matrices(strength), states)
-    found = Circuit(as_layer(circuit)).bind(X).density_matrices()
+    found = circuit_of(as_layer(circuit)).bind(X).density_matrices()
     np.testing.assert_allclose(found, np.einsum("mka,mkb->mab", turned, turned.conj()), atol=1e-14)
 
 

@@ -35,7 +35,7 @@ def test_reference_values():
     [DataReuploadingLayer(3, 2, trainable_input_scaling=True), AmplitudeEncodingLayer(2, 1, 3)],
 )
 def test_matches_a_loop_over_states(layer, inputs, monkeypatch):
-    monkeypatch.setattr("hqnn_forge._engine.backends.batch.row_blocks.__defaults__", (256,))
+    monkeypatch.setattr("hqnn_forge._engine.blocks.row_blocks.__defaults__", (256,))
     monkeypatch.setattr("hqnn_forge.diagnostics._sampling.states.MAX_KEPT_DRAWS", 0)
     generator = torch.Generator().manual_seed(5)
 

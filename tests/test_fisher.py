@@ -167,7 +167,7 @@ def test_blocks_subsets_and_frozen_tensors():
 def test_small_blocks_of_rows_change_nothing(monkeypatch):
     model, X = HybridBinaryClassifier(5, 3, 2).double(), uniform(80, 5)
     expected = effective_dimension(model, X, n_theta_samples=3)
-    monkeypatch.setattr("hqnn_forge._engine.backends.batch.row_blocks.__defaults__", (20_000,))
+    monkeypatch.setattr("hqnn_forge._engine.blocks.row_blocks.__defaults__", (20_000,))
     found = effective_dimension(model, X, n_theta_samples=3)
     assert_close(found.mean_normalized_spectrum, expected.mean_normalized_spectrum)
 

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from circuits import uniform
 from hqnn_forge import as_layer, diagnostics, kernels
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import circuit_of
 from own_circuits import FORMS, PLAIN, Form, bit_flips, ending_in, starting_with
 
 X = uniform(3, 2)
@@ -152,7 +152,7 @@ def test_an_embedding_on_some_of_the_wires_gives_its_width(embed, width):
         qml.RY(w, 0)
         return qml.expval(qml.Z(0))
 
-    assert Circuit(layer_at(circuit, 3, w=0.5)).n_features == width
+    assert circuit_of(layer_at(circuit, 3, w=0.5)).n_features == width
 
 
 def test_the_width_of_the_data_replaces_a_guess():
@@ -160,7 +160,7 @@ def test_the_width_of_the_data_replaces_a_guess():
         qml.AngleEmbedding(inputs, range(len(inputs)))
         return PLAIN(inputs, weights)
 
-    found = Circuit(Form(circuit, None).layer())
+    found = circuit_of(Form(circuit, None).layer())
     assert found.n_qubits == 2
     assert found.bind(uniform(3, 4)).states().shape == (3, 16)
 

@@ -15,7 +15,7 @@ from hqnn_forge import Report, as_layer, diagnose, diagnostics
 from hqnn_forge.encoding import QuantumEncodingLayer
 from hqnn_forge.models import HybridBinaryClassifier
 from hqnn_forge.noise import apply_depolarizing_noise
-from hqnn_forge.report import budget, sections
+from hqnn_forge.report import budget, diagnosis
 
 X = np.random.default_rng(0).normal(size=(90, 2))
 Y = (X[:, 0] > 0.3).astype(int)
@@ -46,7 +46,7 @@ def between(features, chosen):
 def test_sections_hold_what_each_diagnostic_gives_by_default(model):
     report = diagnose(model, X, Y).to_dict()
     layer = model.quantum_layer
-    assert (report["format_version"], report["skipped"], report["notes"]) == (1, {}, [])
+    assert (report["format_version"], report["skipped"], report["notes"]) == (2, {}, [])
     assert report["circuit"] == diagnostics.circuit_summary(model).to_dict()
     for name, result in {
         "gradient_variance": diagnostics.gradient_variance(model),
@@ -139,13 +139,15 @@ def test_pure_state_measures_are_skipped_under_noise():
     assert report["engine"].endswith("density matrices")
 
 
-def test_other_errors_surface(model, monkeypatch):
+def test_a_section_that_fails_is_skipped_with_its_cause(model, monkeypatch):
     def fail(*_, **__):
         raise ValueError("a fault")
 
     monkeypatch.setattr(diagnostics, "gradient_variance", fail)
-    with pytest.raises(ValueError, match="a fault"):
-        diagnose(model)
+    report = diagnose(model)
+    assert report.to_dict()["skipped"]["gradient_variance"] == "it failed (ValueError: a fault)"
+    assert "expressibility" in report.to_dict()
+    assert "vanishing-gradients" in str(report).partition("Not checked")[2]
     assert model.training
 
 
@@ -197,7 +199,7 @@ def test_large_data_is_sampled_and_keeps_a_rare_class(model):
     ],
 )
 def test_bad_arguments_are_refused_before_any_work(model, monkeypatch, arguments, message):
-    monkeypatch.setattr(sections, "diagnostics", None)
+    monkeypatch.setattr(diagnosis, "_report", None)
     with pytest.raises(ValueError, match=message):
         diagnose(model, **arguments)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from torch import nn
 
-from hqnn_forge._engine import Network
+from hqnn_forge._engine import Jacobians
 from hqnn_forge.diagnostics import fisher_information_matrix
 from hqnn_forge.encoding import IsingEncodingLayer
 from hqnn_forge.kernels import WeightPath, alignment_weights, path_kernel, tangent, tangent_kernel
@@ -100,7 +100,7 @@ ROW_BY_ROW = {
 @pytest.mark.parametrize("name", BATCHED | ROW_BY_ROW)
 def test_kernels_match_default_qubit(name, monkeypatch):
     if name in BATCHED:
-        monkeypatch.delattr(Network, "_of_row")
+        monkeypatch.delattr(Jacobians, "_by_autograd")
     model, X = (BATCHED | ROW_BY_ROW)[name](), points(4)
     twin, path = on_default_qubit(model), random_path(model, 2)
     now, first, second = (jacobians(twin, X, w) for w in (flat(model), *path.weights))
@@ -120,17 +120,19 @@ def test_a_model_that_insists_on_float32_keeps_it():
     assert_close(tangent_kernel(model, X), expected @ expected.T, 1e-5)
 
 
-def test_a_torch_layer_with_its_own_forward_is_refused():
+def test_a_torch_layer_with_its_own_forward_is_measured_with_it():
     class Doubled(qml.qnn.TorchLayer):
         def forward(self, inputs):
             return 2 * super().forward(inputs)
 
-    with pytest.raises(ValueError, match="Doubled overrides"):
-        tangent_kernel(Doubled(own_layer().qnode, {"weights": (2, 3), "bias": ()}), points(2))
+    plain, X = own_layer(), points(2)
+    doubled = Doubled(plain.qnode, {"weights": (2, 3), "bias": ()}).double()
+    doubled.load_state_dict(plain.state_dict())
+    assert_close(tangent_kernel(doubled, X), 4 * tangent_kernel(plain, X))
 
 
 def test_fisher_matrix_of_a_whole_model_is_batched(monkeypatch):
-    monkeypatch.delattr(Network, "_of_row")
+    monkeypatch.delattr(Jacobians, "_by_autograd")
     model, X = HybridBinaryClassifier(3, 3, 2), points(5)
     expected = jacobians(on_default_qubit(model), X)
     found = fisher_information_matrix(model, X, scope="model", likelihood="gaussian")

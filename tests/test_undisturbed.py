@@ -53,13 +53,12 @@ def snapshot(model):
 def test_nothing_changes(model, name, fails):
     prepare = model.quantum_layer.prepare_inputs
 
-    def drawing(x):
-        torch.rand(1), np.random.rand(), random.random()  # noqa: NPY002
+    def failing(x):
         if fails:
             raise KeyboardInterrupt
         return prepare(x)
 
-    model.quantum_layer.prepare_inputs = drawing
+    model.quantum_layer.prepare_inputs = failing
     before = snapshot(model)
     with contextlib.suppress(KeyboardInterrupt):
         MEASURES[name](model)

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from hqnn_forge import diagnostics as d
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import circuit_of
 from hqnn_forge.diagnostics._sampling.fidelity import neighbour_fidelities
 from hqnn_forge.encoding import AmplitudeEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.kernels import tangent_kernel
@@ -38,7 +38,7 @@ def test_any_number_of_workers_gives_the_same_bits(measure, layer, monkeypatch):
 
 
 def test_a_job_loads_neither_torch_nor_pennylane():
-    job = Circuit(QuantumEncodingLayer(3, 2)).bind(X).job
+    job = circuit_of(QuantumEncodingLayer(3, 2)).bind(X).job
     script = """
 import pickle, sys
 job, reduce = pickle.load(sys.stdin.buffer)

@@ -8,6 +8,7 @@ from . import noise as noise
 from . import plots as plots
 from . import rydberg as rydberg
 from . import study as study
+from ._engine import accelerate as accelerate
 from ._engine import as_layer as as_layer
 from .report import Comparison as Comparison
 from .report import Report as Report

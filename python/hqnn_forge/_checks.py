@@ -105,7 +105,7 @@ def data_rows(name: str, values: Any, *, matrix: bool = True) -> NDArray[Any]:
     data = to_numbers(values)
     if data.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got {data.dtype} values")
-    if data.ndim < 2 or len(data) == 0 or (matrix and data.ndim > 2):
+    if data.ndim == 0 or len(data) == 0 or (matrix and data.ndim != 2):
         raise ValueError(f"{name} must have shape (n_rows >= 1, n_features), got {data.shape}")
     check_finite(name, data)
     return data

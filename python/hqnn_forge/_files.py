@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+REPORT_SUFFIXES = (".html", ".json")
+
 
 def check_destination(file: str | os.PathLike[str], suffixes: Sequence[str]) -> str:
     """The file's suffix in lower case, if it is one of `suffixes` and the place can take a file."""

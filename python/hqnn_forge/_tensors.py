@@ -1,6 +1,8 @@
 """Whatever holds a user's numbers, as a tensor."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,20 @@ def is_wrapped(value: Tensor) -> bool:
     return functorch.is_functorch_wrapped_tensor(value) or functorch.is_legacy_batchedtensor(value)
 
 
+def is_batched(value: Tensor) -> bool:
+    """Whether a `vmap` at any level runs over the tensor."""
+    functorch = torch._C._functorch
+    while functorch.is_functorch_wrapped_tensor(value):
+        if functorch.is_batchedtensor(value):
+            return True
+        value = functorch.get_unwrapped(value)
+    return False
+
+
+def is_in_forward_mode() -> bool:
+    return bool(torch.autograd.forward_ad._current_level >= 0)
+
+
 def is_under_transform(value: Tensor) -> bool:
     """Whether the tensor is under a `torch.func` transform, or has a forward-mode tangent."""
     return is_wrapped(value) or torch.autograd.forward_ad.unpack_dual(value).tangent is not None
@@ -44,10 +60,18 @@ def is_differentiated(value: Tensor) -> bool:
     return is_under_transform(value) or (value.requires_grad and torch.is_grad_enabled())
 
 
+@contextmanager
+def all_rows_of(values: Tensor) -> Iterator[Tensor]:
+    """A block in which to look at a tensor's numbers, also inside `vmap`."""
+    with torch._C._DisableFuncTorch():
+        yield torch.func.debug_unwrap(values).detach()
+
+
 def check_finite_tensor(name: str, values: Tensor) -> None:
-    # A sum is several times cheaper than the test of each entry, but it may overflow.
-    if not math.isfinite(abs(values.detach().sum().item())):
-        check_finite(name, to_numpy(values))
+    with all_rows_of(values) as plain:
+        # A sum is several times cheaper than the test of each entry, but it may overflow.
+        if not math.isfinite(abs(plain.sum().item())):
+            check_finite(name, to_numpy(plain))
 
 
 def feature_tensor(x: Any, width: int) -> Tensor:

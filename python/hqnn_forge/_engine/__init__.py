@@ -1,7 +1,7 @@
-"""Runs the circuit of any accepted model on batches of inputs and weights.
+"""Finds the circuits of any model, and runs them on batches of inputs and weights.
 
-`Circuit` finds a model's quantum layer, and `Circuit.bind` gives a `Batch` to ask for outputs,
-states or Jacobians. Callers never learn, except as text, which path ran.
+`model_of` gives a `Model`, and `circuit_of` one of its circuits. `Circuit.bind` gives a `Batch` to
+ask for outputs, states or derivatives, and `Jacobians` has those of the whole model.
 """
 
 import lazy_loader

@@ -1,8 +1,8 @@
-"""Keeps a diagnostic from leaving marks on the user's model and random state."""
+"""Keeps a diagnostic from leaving marks on the user's model."""
 
 import random
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -17,11 +17,14 @@ diagnostic borrows its model. Lightning holds the GIL, so threads lose nothing b
 
 
 @contextmanager
-def keeping_random_state(gpus: Iterable[torch.device] = ()) -> Iterator[None]:
-    """Restore the global generators of torch, NumPy and Python after the block."""
+def keeping_random_state() -> Iterator[None]:
+    """Restore the global generators of torch, NumPy and Python after the block.
+
+    Only for filling or building a module. Another thread that draws meanwhile is rewound too.
+    """
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
-        with torch.random.fork_rng(gpus):
+        with torch.random.fork_rng([]):
             yield
     finally:
         random.setstate(python_state)
@@ -29,16 +32,40 @@ def keeping_random_state(gpus: Iterable[torch.device] = ()) -> Iterator[None]:
 
 
 @contextmanager
+def restoring(model: torch.nn.Module) -> Iterator[None]:
+    """Undo what forward passes do to the modules' attributes and buffers, such as a kept state."""
+    with exclusively:
+        modules = list(model.modules())
+        tables = [table for m in modules for table in (vars(m), m._buffers) if type(table) is dict]
+        before = [table.copy() for table in tables]
+        buffers = [(b, b._version, b.clone()) for b in model.buffers() if not b.is_inference()]
+        try:
+            yield
+        finally:
+            for table, content in zip(tables, before, strict=True):
+                for name in table.keys() - content.keys():
+                    del table[name]
+                table.update(content)
+            for buffer, version, values in buffers:
+                if buffer._version != version:
+                    buffer.detach().copy_(values.detach())
+
+
+@contextmanager
 def undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    """Run the block in eval mode, then restore every submodule's mode and the global generators."""
-    with exclusively, keeping_random_state({p.device for p in model.parameters() if p.is_cuda}):
+    """Run the block in eval mode, and leave the model as it was."""
+    with restoring(model):
         modes = [(module, module.training) for module in model.modules()]
         try:
             model.eval()
             yield
         finally:
-            for module, mode in modes:
-                module.training = mode
+            for (
+                module,
+                mode,
+            ) in modes:  # a scripted module keeps its mode out of `restoring`'s reach
+                if module.training != mode:
+                    module.training = mode
 
 
 @contextmanager

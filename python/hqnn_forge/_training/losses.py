@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from hqnn_forge._engine.model.parameters import Vector
+from hqnn_forge._engine import Vector
 
 MarginLoss = Callable[[Vector], tuple[Vector, Vector]]
 """Maps margins to each row's loss, and its derivative by the margin."""

@@ -1,28 +1,24 @@
 """The training loss and its gradient, as a function of a flat vector of weights."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
-import pennylane as qml
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice, positive_class, to_numpy
 from hqnn_forge._engine import (
-    Circuit,
+    FlatParameters,
+    Model,
+    OnEngine,
     Replay,
     Rows,
+    Vector,
     flat_gradients,
-    keeping_random_state,
-    model_input,
-    replaced_forward,
     replay_of,
-    run_qnode,
-    weights_of,
+    restoring,
 )
-from hqnn_forge._engine.model.parameters import FlatParameters, Vector
 from hqnn_forge._tensors import to_tensor
 
 from .losses import OF_EXPECTATIONS, OF_LOGITS, MarginLoss
@@ -34,28 +30,29 @@ _Score = Callable[[Tensor, Rows], tuple[float, Tensor, Tensor]]
 
 class Objective(Protocol):
     def loss(self, weights: Vector) -> float:
-        """The loss on all rows. The call has no effect on later ones."""
+        """The loss on all rows. The call leaves the model's buffers as they were."""
 
     def loss_and_gradient(self, weights: Vector, rows: Rows) -> tuple[float, Vector]: ...
 
 
 def make_objective(
-    circuit: Circuit, parameters: FlatParameters, X: NDArray[Any], y: Any, loss: str | Loss
+    model: Model, parameters: FlatParameters, X: NDArray[Any], y: Any, loss: str | Loss
 ) -> Objective:
     """The fastest objective that equals the model's own forward and backward passes."""
     if callable(loss):
-        return _ThroughTorch(circuit, parameters, X, _own_score(loss, y, len(X)))
+        return _ThroughTorch(model, parameters, X, _own_score(loss, y, len(X)))
     check_choice("loss", loss, OF_EXPECTATIONS)
-    if not (circuit.is_classifier or circuit.model is circuit.layer):
+    is_classifier = model.quantum_layer is not None
+    if not (is_classifier or model.layer_circuit):
         raise ValueError(
-            f"what the outputs of {type(circuit.model).__name__} mean cannot be guessed: "
+            f"what the outputs of {model.name} mean cannot be guessed: "
             f"loss must be a function loss(outputs, y), got {loss!r}"
         )
-    named = (OF_LOGITS if circuit.is_classifier else OF_EXPECTATIONS)[loss]
+    named = (OF_LOGITS if is_classifier else OF_EXPECTATIONS)[loss]
     signs = 2.0 * positive_class(y, len(X)) - 1
-    if replay := replay_of(circuit, X, parameters.tensors):
+    if replay := replay_of(model, X, parameters.tensors):
         return _Replayed(replay, named, signs)
-    return _ThroughTorch(circuit, parameters, X, _named_score(named, signs))
+    return _ThroughTorch(model, parameters, X, _named_score(named, signs))
 
 
 class _Replayed:
@@ -81,35 +78,30 @@ class _Replayed:
 
 
 class _ThroughTorch:
-    """The model's own forward pass, in its present mode, with its circuit on the engine."""
+    """The model's own forward pass, in its present mode, with its circuits on the engine."""
 
     def __init__(
-        self, circuit: Circuit, parameters: FlatParameters, X: NDArray[Any], score: _Score
+        self, model: Model, parameters: FlatParameters, X: NDArray[Any], score: _Score
     ) -> None:
-        self._model, self._layer = circuit.model, circuit.torch_layer
+        self._model = model
         self._parameters, self._score = parameters, score
-        self._data = model_input(self._model, self._layer, X)
+        self._data = model.passes.tensor(X)
 
     def loss(self, weights: Vector) -> float:
         self._parameters.write(weights)
-        buffers = {name: buffer.clone() for name, buffer in self._model.named_buffers()}
-        with self._on_engine(), keeping_random_state():
-            result = torch.func.functional_call(self._model, buffers, (self._data.clone(),))
-            return self._score(result, slice(None))[0]
+        with restoring(self._model.module):
+            return self._score(self._result(slice(None)), slice(None))[0]
 
     def loss_and_gradient(self, weights: Vector, rows: Rows) -> tuple[float, Vector]:
         self._parameters.write(weights)
-        with self._on_engine():
-            loss, tensor, cotangent = self._score(self._model(self._data[rows].clone()), rows)
+        loss, tensor, cotangent = self._score(self._result(rows), rows)
         if not tensor.requires_grad:
             raise ValueError("the loss has no gradient: compute it from the outputs, with torch")
         return loss, flat_gradients([tensor], [cotangent], self._parameters.tensors, 1)[0].numpy()
 
-    def _on_engine(self) -> AbstractContextManager[None]:
-        layer = self._layer
-        if type(layer).forward is not qml.qnn.TorchLayer.forward:
-            return nullcontext()
-        return replaced_forward(layer, lambda x: run_qnode(layer.qnode, x, weights_of(layer)))
+    def _result(self, rows: Rows) -> Any:
+        data = self._data[rows].clone().requires_grad_(self._model.passes.needs_gradient)
+        return OnEngine(by_rows=True).run(self._model.run, data)
 
 
 def _named_score(loss: MarginLoss, every_sign: Vector) -> _Score:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from hqnn_forge._checks import check_choice
-from hqnn_forge._engine.model.parameters import FlatParameters, Vector
+from hqnn_forge._engine import FlatParameters, Vector
 
 Evaluate = Callable[[Vector], tuple[float, Vector]]
 """Maps weights to the loss and its gradient."""

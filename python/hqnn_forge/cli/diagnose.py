@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hqnn_forge._files import check_destination
+from hqnn_forge._files import REPORT_SUFFIXES, check_destination
 
 from . import options, terminal
 from .model_file import loaded_model
@@ -43,8 +43,6 @@ def diagnose(
     ] = None,
 ) -> None:
     """Say what is wrong with a model, or compare several."""
-    from hqnn_forge.report.result import SUFFIXES
-
     if data is None and (label is not None or drop or decimal_comma):
         raise ValueError("--label, --drop and --decimal-comma describe a table; pass --data too")
     if len(set(models)) < len(models):
@@ -52,7 +50,7 @@ def diagnose(
     if jobs == 0:
         raise ValueError("--jobs must be a number of processes, or -1 for every core; got 0")
     if out is not None:
-        check_destination(out, SUFFIXES)
+        check_destination(out, REPORT_SUFFIXES)
     with terminal.working():
         X = y = None
         if data is not None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hqnn_forge import _progress, _startup, _text
+from hqnn_forge._separation_tables import separation_table, separation_table_by_class
 from hqnn_forge._text import Record
-from hqnn_forge.report.separation_tables import separation_table, separation_table_by_class
 
 from . import options, terminal
 

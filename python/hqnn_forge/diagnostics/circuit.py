@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 import pennylane as qml
 import torch
 from pennylane.operation import Operator
+from pennylane.ops import Conditional, MidMeasure, PauliMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, to_numpy
-from hqnn_forge._engine import Circuit, exclusively, recording_gradients
+from hqnn_forge._engine import Circuit, Forward, circuit_of, exclusively, recording_gradients
 
 from ._structure.gates import LOGICAL_GATE_SET, expanded
 from ._structure.inert import count_inert_parameters, count_inert_weights
@@ -118,14 +119,20 @@ class CircuitSummary:
         """
         from hqnn_forge.plots.circuit import plot_circuit
 
-        if (target := vars(self).get("_target")) is None:
+        if (circuit := vars(self).get("_target")) is None:
             raise ValueError(
                 "a copied or rebuilt summary has no circuit; use circuit_summary(model)"
             )
-        return plot_circuit(Wiring(Circuit(target)).diagram(dead_weights(target)), ax)
+        return plot_circuit(Wiring(circuit).diagram(dead_weights(circuit)), ax)
 
 
-def circuit_summary(target: nn.Module) -> CircuitSummary:
+def circuit_summary(
+    target: nn.Module | Circuit,
+    *,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
+) -> CircuitSummary:
     """Count the gates, the depth and the trainable and inert weights of a model's circuit.
 
     No circuit is run, and the counts do not depend on the device.
@@ -133,7 +140,13 @@ def circuit_summary(target: nn.Module) -> CircuitSummary:
     Parameters
     ----------
     target : Module
-        An encoding layer, a `TorchLayer`, or a model that holds exactly one.
+        An encoding layer, a `TorchLayer`, or any model that calls a QNode.
+    X : array-like or DataLoader, optional
+        Data for the model. A few rows are run to find its circuits, which a bare QNode needs.
+    circuit : str, optional
+        The name of the circuit, if the model has several.
+    forward : callable, optional
+        ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
     Examples
     --------
@@ -142,33 +155,41 @@ def circuit_summary(target: nn.Module) -> CircuitSummary:
     >>> summary.n_two_qubit_gates, summary.depth, summary.n_inert_params
     (8, 11, 4)
     """
-    circuit = Circuit(target)
-    names = [name for name, value in circuit.weights.items() if value.requires_grad]
-    trial = generic_trial(circuit)
-    masks = inert_masks(circuit, names, trial).values()
-    gates = _default_gates(circuit, trial)
+    found = circuit_of(target, X, circuit, forward)
+    names = [name for name, value in found.weights.items() if value.requires_grad]
+    trial = generic_trial(found)
+    masks = inert_masks(found, names, trial).values()
+    gates = _default_gates(found, trial)
     summary = CircuitSummary(
-        layer_type=type(circuit.layer).__name__,
-        n_qubits=circuit.n_qubits,
+        layer_type=found.layer_type,
+        n_qubits=found.n_qubits,
         n_trainable_params=sum(mask.numel() for mask in masks),
         depth=_depth(gates),
         n_gates=len(gates),
         n_two_qubit_gates=sum(len(op.wires) >= 2 for op in gates),
         gate_counts=dict(sorted(Counter(op.name for op in gates).items())),
-        device_name=circuit.qnode.device.name,
-        diff_method=str(circuit.qnode.diff_method),
+        device_name=found.qnode.device.name,
+        diff_method=str(found.qnode.diff_method),
         n_inert_params=sum(int(mask.sum()) for mask in masks),
     )
-    vars(summary)["_target"] = target  # for `plot` alone: no field, so not compared or stored
+    vars(summary)["_target"] = found  # for `plot` alone: no field, so not compared or stored
     return summary
 
 
-def draw_circuit(target: nn.Module, inputs: Tensor | None = None, decimals: int = 2) -> str:
+def draw_circuit(
+    target: nn.Module,
+    inputs: Tensor | None = None,
+    decimals: int = 2,
+    *,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
+) -> str:
     """Draw a model's logical circuit as text, for one sample and the current weights.
 
     Parameters
     ----------
-    target : Module
+    target, X, circuit, forward
         As for `circuit_summary`.
     inputs : array-like of shape (n_features,), optional
         A sample as the quantum layer gets it, before its `prepare_inputs`. By default,
@@ -184,22 +205,22 @@ def draw_circuit(target: nn.Module, inputs: Tensor | None = None, decimals: int 
     0: ──RX(0.5)──╭●──RY(...)─┤  <Z>
     1: ──RX(-1.0)─╰Z──RY(...)─┤  <Z>
     """
-    circuit = Circuit(target)
+    found = circuit_of(target, X, circuit, forward)
     if decimals is not None:  # as in PennyLane, None leaves the angles out
         decimals = check_count("decimals", decimals, minimum=0)
-    tape = (default_trial(circuit) if inputs is None else _given_trial(circuit, inputs)).tape
+    tape = (default_trial(found) if inputs is None else _given_trial(found, inputs)).tape
     tape = QuantumScript(_logical_gates(tape), tape.measurements)
     with exclusively:
         return str(qml.drawer.tape_text(tape, decimals=decimals))
 
 
-def sample_input(layer: nn.Module) -> Tensor:
+def sample_input(layer: nn.Module | Circuit) -> Tensor:
     """The float64 sample on which a model's circuit is summarised and, by default, drawn.
 
     It is zeros if the quantum layer accepts them. Otherwise, as for an amplitude encoding, it is
     ``[-1, 2, 3, ..., n_features]``, which needs every gate of a state preparation.
     """
-    return default_trial(Circuit(layer)).sample
+    return default_trial(circuit_of(layer)).sample
 
 
 def _default_gates(circuit: Circuit, generic: Trial) -> list[Operator]:
@@ -224,7 +245,7 @@ def _given_trial(circuit: Circuit, inputs: Any) -> Trial:
         f"got shape {values.shape} and dtype {values.dtype}"
     )
     fits = values.shape == (circuit.n_features,)
-    may_fit = values.ndim == 1 and circuit.stated_features is None  # the width was only a guess
+    may_fit = values.ndim == 1 and circuit.is_width_guessed  # the width was only a guess
     if values.dtype.kind not in "biuf" or not (fits or may_fit):
         raise refusal
     try:
@@ -240,12 +261,21 @@ def _is_logical(op: Operator) -> bool:
 
 
 def _is_global_phase(op: Operator) -> bool:
-    return isinstance(op.base if isinstance(op, qml.ops.Conditional) else op, qml.GlobalPhase)
+    return isinstance(op.base if isinstance(op, Conditional) else op, qml.GlobalPhase)
 
 
 def _depth(gates: Sequence[Operator]) -> int:
     level: dict[Hashable, int] = {}
     for op in gates:
-        wires = op.wires.labels
-        level |= dict.fromkeys(wires, 1 + max((level.get(wire, 0) for wire in wires), default=0))
+        # A conditional gate waits for the measurements that it depends on.
+        awaited = op.meas_val.measurements if isinstance(op, Conditional) else ()
+        places = [*op.wires.labels, *map(_outcome, awaited)]
+        height = 1 + max((level.get(place, 0) for place in places), default=0)
+        level |= dict.fromkeys(op.wires.labels, height)
+        if isinstance(op, MidMeasure | PauliMeasure):
+            level[_outcome(op)] = height
     return max(level.values(), default=0)
+
+
+def _outcome(measurement: Operator) -> Hashable:
+    return MidMeasure, measurement.meas_uid

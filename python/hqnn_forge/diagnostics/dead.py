@@ -1,6 +1,5 @@
 """Which weights, and which inputs, never change a circuit's outputs."""
 
-import copy
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,9 +13,17 @@ from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
-from hqnn_forge._engine import Circuit, check_local, check_real_outputs, undisturbed
+from hqnn_forge._engine import (
+    Circuit,
+    Forward,
+    check_local,
+    check_real_outputs,
+    circuit_of,
+    split_columns,
+    superoperator,
+    undisturbed,
+)
 
-from ._sampling.draws import split_columns
 from ._sampling.probes import Probes, output_size, probe_rounds, results_where_accepted
 from ._structure.gates import MAX_MATRIX_WIRES
 from ._structure.samples import Trial, generic_trial, inert_masks, trial_on
@@ -24,7 +31,13 @@ from ._structure.samples import Trial, generic_trial, inert_masks, trial_on
 ROUNDING = 1e-13  # of an output of size 1, after thousands of gates
 
 
-def dead_weights(target: nn.Module) -> dict[str, Tensor]:
+def dead_weights(
+    target: nn.Module | Circuit,
+    *,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
+) -> dict[str, Tensor]:
     """Mark the weights on which the circuit's outputs depend at no input and no weights.
 
     To what `count_inert_weights` proves, this adds the entries whose gradient is rounding error at
@@ -33,13 +46,15 @@ def dead_weights(target: nn.Module) -> dict[str, Tensor]:
     Parameters
     ----------
     target
-        A layer, or a model that holds one. The answer is about the circuit's outputs, whatever the
-        rest of the model does with them.
+        A layer or a model. The answer is about the circuit's outputs, whatever the rest of the
+        model does with them.
+    X, circuit, forward
+        As for `circuit_summary`.
 
     Returns
     -------
     dict of str to Tensor
-        A boolean mask for each trainable tensor, by `TorchLayer` argument name.
+        A boolean mask for each trainable tensor, by the name of its argument.
 
     Examples
     --------
@@ -47,7 +62,15 @@ def dead_weights(target: nn.Module) -> dict[str, Tensor]:
     >>> dead_weights(QuantumEncodingLayer(2, 1))["weights"].tolist()
     [[[True, False, True], [False, False, True]]]
     """
-    circuit = Circuit(target)
+    first, *others = circuit_of(target, X, circuit, forward).variants
+    dead = _dead_in(first)
+    for variant in others:
+        if any(mask.any() for mask in dead.values()):
+            dead = {name: dead[name] & mask for name, mask in _dead_in(variant).items()}
+    return dead
+
+
+def _dead_in(circuit: Circuit) -> dict[str, Tensor]:
     names = circuit.trainable
     if not names:
         return {}
@@ -57,8 +80,7 @@ def dead_weights(target: nn.Module) -> dict[str, Tensor]:
     if not (trial.read_values or circuit.transformed):  # one tape then shows all that is run
         proven = torch.cat([m.flatten() for m in inert_masks(circuit, names, trial).values()])
     dead = proven | _without_effect(circuit, ~proven, trial.is_smooth, _slopes)
-    masks = split_columns(dead[None], tensors)
-    return {name: mask[0] for name, mask in zip(names, masks, strict=True)}
+    return dict(zip(names, split_columns(dead, tensors), strict=True))
 
 
 def unused_inputs(circuit: Circuit) -> Tensor:
@@ -66,7 +88,7 @@ def unused_inputs(circuit: Circuit) -> Tensor:
     every = torch.ones(circuit.n_features, dtype=torch.bool)
     trial = generic_trial(circuit)
     unused = _without_effect(circuit, every, trial.is_smooth, _changes)
-    if circuit.stated_features is None and not unused.all():  # the guess may be too wide
+    if circuit.is_width_guessed and not unused.all():  # the guess may be too wide
         unused[_width_read(circuit, trial) :] = False
     return unused
 
@@ -95,7 +117,7 @@ def _without_effect(
     suspects, seen = suspects.clone(), torch.zeros_like(suspects)
     # Noise can damp a gradient to below rounding error, which does not make it zero.
     variants = [circuit, _undamped(circuit)] if circuit.may_be_mixed else [circuit]
-    with undisturbed(circuit.model), torch.no_grad():
+    with undisturbed(circuit.module), torch.no_grad():
         for probes in probe_rounds(circuit, is_smooth):
             for variant in variants:
                 if not suspects.any():
@@ -156,9 +178,7 @@ def _changes(circuit: Circuit, suspects: Tensor, probes: Probes) -> Tensor:
 
 def _undamped(circuit: Circuit) -> Circuit:
     """The circuit without those channels that only damp, and erase nothing."""
-    variant = copy.copy(circuit)
-    variant.qnode = _drop_damping(circuit.qnode)
-    return variant
+    return circuit.on(_drop_damping(circuit.qnode))
 
 
 @qml.transform  # type: ignore[untyped-decorator]
@@ -172,6 +192,4 @@ def _only_damps(op: Operator) -> bool:
         return False
     if any(map(qml.math.requires_grad, op.data)):
         return False
-    kraus = [qml.math.toarray(matrix) for matrix in op.kraus_matrices()]
-    action = sum(np.kron(matrix, matrix.conj()) for matrix in kraus)
-    return bool(np.linalg.svd(action, compute_uv=False)[-1] > 1e-6)
+    return bool(np.linalg.svd(superoperator(op), compute_uv=False)[-1] > 1e-6)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -12,9 +12,22 @@ from scipy import special
 from hqnn_forge._records import scalar_fields
 from hqnn_forge._tolerances import ZERO_VARIANCE
 
-from .gradients import GradientVarianceResult
-
 CONFIDENCE = 0.95
+
+
+class Variance(Protocol):
+    """What a fit reads of a `GradientVarianceResult`."""
+
+    @property
+    def init(self) -> str: ...
+    @property
+    def n_qubits(self) -> int: ...
+    @property
+    def n_layers(self) -> int: ...
+    @property
+    def total_variance(self) -> float: ...
+    @property
+    def total_variance_error(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,7 @@ class GradientDecay:
         return scalar_fields(self)
 
 
-def gradient_decay(results: Sequence[GradientVarianceResult]) -> list[GradientDecay]:
+def gradient_decay(results: Sequence[Variance]) -> list[GradientDecay]:
     """Fit the decay per qubit to the results of `gradient_variance_sweep`.
 
     There is one fit for each `init` and depth that has a variance above zero at two widths or more.
@@ -66,7 +79,7 @@ def gradient_decay(results: Sequence[GradientVarianceResult]) -> list[GradientDe
     )
 
 
-def _fit(init: str, n_layers: int | None, group: list[GradientVarianceResult]) -> GradientDecay:
+def _fit(init: str, n_layers: int | None, group: list[Variance]) -> GradientDecay:
     widths, totals, errors = np.array(
         [(r.n_qubits, r.total_variance, r.total_variance_error) for r in group]
     ).T

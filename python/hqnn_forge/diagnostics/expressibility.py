@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_finite, to_numpy
-from hqnn_forge._engine import workers
+from hqnn_forge._engine import Circuit, Forward, workers
 from hqnn_forge._histograms import histogram
 from hqnn_forge._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
@@ -132,13 +132,16 @@ class EntanglingCapabilityResult:
 
 
 def expressibility(
-    layer: nn.Module,
+    layer: nn.Module | Circuit,
     n_pairs: int = 5000,
     n_bins: int = 75,
     *,
     inputs: Inputs = "random",
     generator: torch.Generator | None = None,
     n_jobs: int | None = None,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> ExpressibilityResult:
     """The divergence of a layer's fidelity histogram from that of Haar-random states.
 
@@ -155,6 +158,8 @@ def expressibility(
         The source of the draws; by default a new one, seeded with 0.
     n_jobs
         Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+    X, circuit, forward
+        As for `circuit_summary`.
 
     Examples
     --------
@@ -162,28 +167,28 @@ def expressibility(
     >>> round(expressibility(QuantumEncodingLayer(3, 2), 50, 10).expressibility, 4)
     0.0243
     """
-    circuit = layer_circuit(layer)
+    found = layer_circuit(layer, X, circuit, forward)
     n_pairs = check_count("n_pairs", n_pairs, maximum=MAX_SAMPLES)
     n_bins = check_count("n_bins", n_bins, maximum=MAX_BINS)
     fidelities = np.empty(n_pairs)
     with (
-        sampling_states(circuit, inputs) as fixed,
+        sampling_states(found, inputs) as fixed,
         workers(n_jobs),
         _progress.task("Expressibility") as update,
     ):
-        blocks = circuit.blocks(n_pairs)
-        bind = state_sampler(circuit, fixed, 2 * blocks, generator)
+        blocks = found.blocks(n_pairs)
+        bind = state_sampler(found, fixed, 2 * blocks, generator)
         for i, block in enumerate(blocks):
             fidelities[block] = bind(i, len(blocks) + i).reduce_states(neighbour_fidelities, 2)
             update(block.stop / n_pairs)
         check_finite("the states' fidelities", fidelities)
     return ExpressibilityResult(
         layer_type=type(layer).__name__,
-        n_qubits=circuit.n_qubits,
+        n_qubits=found.n_qubits,
         n_pairs=n_pairs,
         n_bins=n_bins,
-        expressibility=expressibility_from_fidelities(fidelities, circuit.n_qubits, n_bins),
-        maximum=(2**circuit.n_qubits - 1) * math.log(n_bins),
+        expressibility=expressibility_from_fidelities(fidelities, found.n_qubits, n_bins),
+        maximum=(2**found.n_qubits - 1) * math.log(n_bins),
         fidelities=torch.from_numpy(fidelities),
     )
 
@@ -226,35 +231,38 @@ def _log_haar_masses(n_qubits: int, n_bins: int) -> NDArray[np.float64]:
 
 
 def entangling_capability(
-    layer: nn.Module,
+    layer: nn.Module | Circuit,
     n_samples: int = 1000,
     *,
     inputs: Inputs = "random",
     generator: torch.Generator | None = None,
     n_jobs: int | None = None,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> EntanglingCapabilityResult:
     """The mean Meyer-Wallach entanglement of `n_samples` states, drawn as in `expressibility`."""
-    circuit = layer_circuit(layer)
+    found = layer_circuit(layer, X, circuit, forward)
     n_samples = check_count("n_samples", n_samples, 2, MAX_SAMPLES)
     values = np.empty(n_samples)
     with (
-        sampling_states(circuit, inputs) as fixed,
+        sampling_states(found, inputs) as fixed,
         workers(n_jobs),
         _progress.task("Entangling capability") as update,
     ):
-        blocks = circuit.blocks(n_samples)
-        bind = state_sampler(circuit, fixed, blocks, generator)
+        blocks = found.blocks(n_samples)
+        bind = state_sampler(found, fixed, blocks, generator)
         for i, block in enumerate(blocks):
             values[block] = bind(i).reduce_states(_core.meyer_wallach)
             update(block.stop / n_samples)
         check_finite("the states' entanglement", values)
     return EntanglingCapabilityResult(
         layer_type=type(layer).__name__,
-        n_qubits=circuit.n_qubits,
+        n_qubits=found.n_qubits,
         n_samples=n_samples,
         entangling_capability=float(values.mean()),
         standard_error=float(values.std(ddof=1)) / math.sqrt(n_samples),
-        haar_reference=(2**circuit.n_qubits - 2) / (2**circuit.n_qubits + 1),
+        haar_reference=(2**found.n_qubits - 2) / (2**found.n_qubits + 1),
         values=torch.from_numpy(values),
     )
 

@@ -5,8 +5,8 @@ The effective dimension is that of Abbas et al., Nature Computational Science 1,
 
 import math
 import numbers
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,13 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, check_finite, check_number, to_numpy
-from hqnn_forge._engine import undisturbed, workers
+from hqnn_forge._engine import Forward, Model, split_columns, undisturbed, workers
 from hqnn_forge._limits import MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
 from hqnn_forge._tolerances import RANK_CUTOFF
 
 from ._fisher.information import Information, Scope, descending_eigenvalues, tensor_slices
-from ._fisher.likelihood import Likelihood
+from ._fisher.likelihood import Likelihood as Likelihood
+from ._fisher.likelihood import default_likelihood as default_likelihood
 from ._sampling.draws import (
     InitFn,
     InitName,
@@ -28,7 +29,6 @@ from ._sampling.draws import (
     draw_angles,
     init_name,
     seeded,
-    split_columns,
 )
 
 if TYPE_CHECKING:
@@ -133,21 +133,22 @@ class EffectiveDimensionResult:
 
 
 def fisher_information_matrix(
-    model: nn.Module,
+    model: nn.Module | Model,
     data_sample: Any,
     *,
     parameters: Sequence[str] | None = None,
     likelihood: Likelihood | None = None,
     scope: Scope = "quantum",
     n_jobs: int | None = None,
+    forward: Forward | None = None,
 ) -> FisherSpectrum:
     """The Fisher information of a model's weights at their current values, in eval mode.
 
     Parameters
     ----------
     model
-        A layer, a classifier, or any module that holds one quantum layer.
-    data_sample : array-like of shape (n_rows, n_features)
+        A layer, a classifier, or any module that calls QNodes.
+    data_sample : array-like of shape (n_rows, ...), or DataLoader
         The model's inputs, to average over. No labels are needed.
     parameters
         The tensors to measure, in this order. The default is all that are not frozen.
@@ -157,10 +158,13 @@ def fisher_information_matrix(
         categorical if it returns `probs`; any other module needs this argument. A final sigmoid or
         softmax is recognised, and read as giving probabilities.
     scope
-        "quantum" measures the circuit's tensors, by `TorchLayer` argument name. "model" measures
-        all parameters, by their names in the module, which may then be wholly classical.
+        "quantum" measures the circuits' weights, by the names of their arguments, after that of
+        the circuit if there are several. "model" measures all parameters, by their names in the
+        module, which may then be wholly classical.
     n_jobs
         Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+    forward
+        ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
     Examples
     --------
@@ -169,11 +173,11 @@ def fisher_information_matrix(
     >>> spectrum.n_params, spectrum.rank  # the last turn about Z on each wire does nothing
     (18, 15)
     """
-    information = Information(model, data_sample, parameters, likelihood, scope)
-    with undisturbed(information.model), workers(n_jobs):
+    information = Information(model, data_sample, parameters, likelihood, scope, forward)
+    with undisturbed(information.model.module), workers(n_jobs):
         matrix = information.matrix()
     return FisherSpectrum(
-        layer_type=type(model).__name__,
+        layer_type=information.model.name,
         likelihood=information.likelihood,
         n_params=information.n_params,
         n_data=len(information.data),
@@ -183,20 +187,32 @@ def fisher_information_matrix(
     )
 
 
+def pooled_spectrum(parts: Sequence[FisherSpectrum]) -> FisherSpectrum:
+    """The spectrum for the rows of all the parts together."""
+    n_rows = sum(part.n_data for part in parts)
+    matrix = torch.stack([part.matrix * (part.n_data / n_rows) for part in parts]).sum(dim=0)
+    return replace(
+        parts[0], n_data=n_rows, matrix=matrix, eigenvalues=descending_eigenvalues(matrix)
+    )
+
+
 def fisher_information_spectrum(
-    model: nn.Module,
+    model: nn.Module | Model,
     data_sample: Any,
     *,
     likelihood: Likelihood | None = None,
     scope: Scope = "quantum",
+    forward: Forward | None = None,
 ) -> Tensor:
     """The eigenvalues of `fisher_information_matrix`, descending."""
-    spectrum = fisher_information_matrix(model, data_sample, likelihood=likelihood, scope=scope)
+    spectrum = fisher_information_matrix(
+        model, data_sample, likelihood=likelihood, scope=scope, forward=forward
+    )
     return spectrum.eigenvalues
 
 
 def effective_dimension(
-    model: nn.Module,
+    model: nn.Module | Model,
     data_sample: Any,
     *,
     n_data: int | None = None,
@@ -208,12 +224,13 @@ def effective_dimension(
     scope: Scope = "quantum",
     radius: float | None = None,
     n_jobs: int | None = None,
+    forward: Forward | None = None,
 ) -> EffectiveDimensionResult:
     """The effective dimension of a model, from its Fisher matrices at random weights.
 
     Parameters
     ----------
-    model, data_sample, likelihood, scope, n_jobs
+    model, data_sample, likelihood, scope, n_jobs, forward
         As for `fisher_information_matrix`. With ``scope="model"``, classical parameters are drawn
         uniformly on [-1, 1].
     n_data, gamma
@@ -227,13 +244,13 @@ def effective_dimension(
         Gives the local effective dimension: in place of `init`, all measured parameters are drawn
         uniformly from the ball of this radius around their current values.
     """
-    information = Information(model, data_sample, None, likelihood, scope)
+    information = Information(model, data_sample, None, likelihood, scope, forward)
     n_data = len(information.data) if n_data is None else n_data
     kappa = _resolution(n_data, gamma)
     n_draws = check_count("n_theta_samples", n_theta_samples, maximum=MAX_SAMPLES)
     check_draws_fit(n_draws, information.n_params)
     scheme, generator = init_name(init), seeded(generator)
-    with undisturbed(information.model), workers(n_jobs):
+    with undisturbed(information.model.module), workers(n_jobs):
         if radius is None:
             draws = _draws_anywhere(information, init, n_draws, generator)
         else:
@@ -241,7 +258,7 @@ def effective_dimension(
         spectra = information.spectra(draws, n_draws)
     dimension = effective_dimension_from_spectra(spectra, n_data, gamma)
     return EffectiveDimensionResult(
-        layer_type=type(model).__name__,
+        layer_type=information.model.name,
         init=scheme if radius is None else "local",
         n_params=information.n_params,
         n_data=int(n_data),
@@ -268,18 +285,33 @@ def _jackknife_error(spectra: Tensor, kappa: float) -> float:
     return 2 * float(rescaled.std(correction=0)) * math.sqrt(n - 1) / math.log(kappa)
 
 
+def draw_quantum_parameters(
+    model: Model,
+    init: InitName | InitFn,
+    n_draws: int,
+    generator: torch.Generator,
+    among: Collection[Tensor],
+) -> dict[Tensor, Tensor]:
+    """Draws of the parameters behind each circuit's angles."""
+    draws: dict[Tensor, Tensor] = {}
+    for circuit in model.circuits:
+        leaves = dict.fromkeys(leaf for n in circuit.angle_names for leaf in circuit.leaves[n])
+        new = {str(i): t for i, t in enumerate(leaves) if t in among and t not in draws}
+        drawn = draw_angles(circuit, init, n_draws, generator, like=new)[0]
+        draws |= {new[name]: values for name, values in drawn.items()}
+    return draws
+
+
 def _draws_anywhere(
     information: Information, init: InitName | InitFn, n_draws: int, generator: torch.Generator
 ) -> dict[str, Tensor]:
-    circuit = information.circuit
-    angles = draw_angles(circuit, init, n_draws, generator)[0] if circuit else {}
-    arguments = {id(value): name for name, value in circuit.weights.items()} if circuit else {}
-    draws = {}
-    for name, tensor in information.tensors.items():
-        if id(tensor) not in arguments:
+    measured = {tensor: name for name, tensor in information.tensors.items()}
+    angles = draw_quantum_parameters(information.model, init, n_draws, generator, measured)
+    draws = {measured[tensor]: values for tensor, values in angles.items()}
+    quantum = set(information.model.quantum_parameters().values())
+    for tensor, name in measured.items():
+        if tensor not in quantum:
             draws[name] = 2 * torch.rand(n_draws, *tensor.shape, generator=generator) - 1
-        elif arguments[id(tensor)] in angles:
-            draws[name] = angles[arguments[id(tensor)]]
     return draws
 
 

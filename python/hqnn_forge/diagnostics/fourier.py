@@ -19,9 +19,11 @@ from torch import Tensor, nn
 from hqnn_forge._checks import check_count, is_integer, to_numpy
 from hqnn_forge._engine import (
     Circuit,
+    Forward,
     NotApplicableError,
     UnsupportedError,
     changing_operations,
+    circuit_of,
     decompose,
     take_rows,
     undisturbed,
@@ -86,6 +88,9 @@ def fourier_spectrum(
     generator: torch.Generator | None = None,
     inputs: Any = "random",
     n_jobs: int | None = None,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> FourierSpectrum:
     """The frequencies that one input reaches in the circuit's first output, and their weights.
 
@@ -100,6 +105,8 @@ def fourier_spectrum(
         ``input_scaling``, keeps its values.
     inputs
         The other inputs: "random" draws them from (-π, π) for each sample; one row fixes them.
+    X, circuit, forward
+        As for `circuit_summary`.
 
     Raises
     ------
@@ -112,25 +119,21 @@ def fourier_spectrum(
     >>> fourier_spectrum(DataReuploadingLayer(2, 3, rotation="Y")).frequencies.tolist()
     [0.0, 1.0, 2.0, 3.0]
     """
-    circuit = Circuit(layer)
+    found = circuit_of(layer, X, circuit, forward)
     n_samples = check_count("n_samples", n_samples, maximum=MAX_SAMPLES)
-    with undisturbed(circuit.model), workers(n_jobs), torch.no_grad():
-        fixed = fixed_input(circuit, inputs)
-        if not (is_integer(feature) and 0 <= feature < circuit.n_features):
-            raise ValueError(
-                f"feature must be an index below {circuit.n_features}, got {feature!r}"
-            )
+    with undisturbed(found.module), workers(n_jobs), torch.no_grad():
+        fixed = fixed_input(found, inputs)
+        if not (is_integer(feature) and 0 <= feature < found.n_features):
+            raise ValueError(f"feature must be an index below {found.n_features}, got {feature!r}")
         # At least two draws, to see whether the input's factors depend on them.
         drawn, unit = draw_angles(
-            circuit, "uniform", max(n_samples, 2), seeded(generator), circuit.n_features
+            found, "uniform", max(n_samples, 2), seeded(generator), found.n_features
         )
-        weights = (
-            current_values(circuit, list(circuit.weights)) if circuit.weights else {}
-        ) | drawn
+        weights = (current_values(found, list(found.weights)) if found.weights else {}) | drawn
         rows = (2 * unit.double() - 1) * math.pi if fixed is None else fixed.expand(len(unit), -1)
-        frequencies = _possible_frequencies(circuit, feature, rows, weights)
+        frequencies = _possible_frequencies(found, feature, rows, weights)
         points = _sample_points(frequencies)
-        values = _first_outputs(circuit, feature, points, rows[:n_samples], weights)
+        values = _first_outputs(found, feature, points, rows[:n_samples], weights)
 
     magnitudes, misfit = _magnitudes(frequencies, points, values)
     size = max(np.abs(values).max(), 1e-3)
@@ -140,7 +143,7 @@ def fourier_spectrum(
     magnitudes, frequencies = magnitudes[present], frequencies[present]
     spread = magnitudes.std(axis=1, ddof=1) if n_samples > 1 else np.full(len(magnitudes), np.nan)
     return FourierSpectrum(
-        layer_type=type(circuit.layer).__name__,
+        layer_type=found.layer_type,
         feature=int(feature),
         n_samples=n_samples,
         degree=float(frequencies.max(initial=0)),

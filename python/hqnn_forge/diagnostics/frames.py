@@ -12,7 +12,7 @@ from torch import nn
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_finite
-from hqnn_forge._engine import Batch, row_blocks
+from hqnn_forge._engine import Batch, Circuit, Forward, row_blocks
 from hqnn_forge._limits import MAX_PAIRED_STATES
 from hqnn_forge._records import scalar_fields
 
@@ -52,18 +52,21 @@ class FramePotentialResult:
 
 
 def frame_potential(
-    layer: nn.Module,
+    layer: nn.Module | Circuit,
     n_states: int = 1000,
     t: int = 2,
     *,
     inputs: Inputs = "random",
     generator: torch.Generator | None = None,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> FramePotentialResult:
     """The frame potential of a layer's states, which ranks circuits at any width.
 
     Parameters
     ----------
-    layer, inputs, generator
+    layer, inputs, generator, X, circuit, forward
         As for `expressibility`.
     n_states
         The number of states, at least 2. About 1 GB of them is held; the rest are made again.
@@ -76,19 +79,19 @@ def frame_potential(
     >>> round(frame_potential(QuantumEncodingLayer(3, 4)).ratio, 1)
     1.0
     """
-    circuit = layer_circuit(layer)
+    found = layer_circuit(layer, X, circuit, forward)
     n_states, t = check_count("n_states", n_states, 2, MAX_PAIRED_STATES), check_count("t", t)
-    with sampling_states(circuit, inputs) as fixed:
-        state_bytes = 16 * 2**circuit.n_qubits
+    with sampling_states(found, inputs) as fixed:
+        state_bytes = 16 * 2**found.n_qubits
         # The count is at least 2**min(t, N − 1), so a huge one need not be worked out.
-        is_huge = min(t, 2**circuit.n_qubits - 1) > 500
-        haar = 0 if is_huge else 1 / math.comb(2**circuit.n_qubits + t - 1, t)
+        is_huge = min(t, 2**found.n_qubits - 1) > 500
+        haar = 0 if is_huge else 1 / math.comb(2**found.n_qubits + t - 1, t)
         if haar < 1e-150:  # its square must not underflow
-            raise ValueError(f"t is too large for {circuit.n_qubits} qubits, got {t}")
+            raise ValueError(f"t is too large for {found.n_qubits} qubits, got {t}")
         blocks = row_blocks(
-            n_states, max(state_bytes, circuit.row_bytes // circuit.block_scale), TILE_BYTES
+            n_states, max(state_bytes, found.row_bytes // found.block_scale), TILE_BYTES
         )
-        bind = state_sampler(circuit, fixed, blocks, generator)
+        bind = state_sampler(found, fixed, blocks, generator)
         sums, squares = np.zeros(n_states), 0.0
         for rows, columns, fidelities in _fidelity_tiles(bind, blocks, state_bytes):
             fidelities **= t
@@ -102,7 +105,7 @@ def frame_potential(
     value = float(sums.sum()) / math.perm(n_states, 2)
     return FramePotentialResult(
         layer_type=type(layer).__name__,
-        n_qubits=circuit.n_qubits,
+        n_qubits=found.n_qubits,
         n_states=n_states,
         t=t,
         value=value,

@@ -7,7 +7,6 @@ Nature Communications 9, 4812, 2018).
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,10 +18,15 @@ from hqnn_forge import _progress
 from hqnn_forge._checks import check_count, check_finite, check_number
 from hqnn_forge._engine import (
     Circuit,
-    Network,
+    Forward,
+    Jacobians,
+    Model,
+    arrange,
+    circuit_of,
     flat_gradients,
     keeping_random_state,
     recording_gradients,
+    split_columns,
     take_rows,
     undisturbed,
     workers,
@@ -39,8 +43,8 @@ from ._sampling.draws import (
     init_name,
     layer_count,
     seeded,
-    split_columns,
 )
+from .decay import gradient_decay
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +66,7 @@ class GradientVarianceResult:
         Each entry's variance: shaped like the tensor if there is one, else `per_tensor`'s values,
         flattened and joined.
     per_tensor
-        The same, by `TorchLayer` argument name.
+        The same, by the name of each tensor's argument.
     total_variance_error
         The standard error of `total_variance`.
     """
@@ -96,7 +100,7 @@ class GradientVarianceResult:
 
 
 def gradient_variance(
-    target: nn.Module,
+    target: nn.Module | Circuit,
     n_samples: int = 100,
     *,
     init: InitName | InitFn = "uniform",
@@ -104,6 +108,9 @@ def gradient_variance(
     cost_fn: CostFn | None = None,
     generator: torch.Generator | None = None,
     n_jobs: int | None = None,
+    X: Any = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> GradientVarianceResult:
     """Estimate the variance of the cost gradient over random weights and inputs.
 
@@ -126,6 +133,8 @@ def gradient_variance(
         The source of the draws; by default a new one, seeded with 0.
     n_jobs
         Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+    X, circuit, forward
+        As for `circuit_summary`.
 
     Examples
     --------
@@ -134,34 +143,34 @@ def gradient_variance(
     >>> round(result.total_variance, 4), result.per_parameter.shape
     (0.7625, torch.Size([2, 3, 3]))
     """
-    circuit = Circuit(target)
+    found = circuit_of(target, X, circuit, forward)
     n_samples = check_count("n_samples", n_samples, 2, MAX_SAMPLES)
     scheme = init_name(init)
     check_number("input_scale", input_scale)
     if not (cost_fn is None or callable(cost_fn)):
         raise TypeError(f"cost_fn must be callable or None, got {cost_fn!r}")
 
-    with undisturbed(circuit.model), workers(n_jobs):
-        values = current_values(circuit, circuit.trainable)
-        drawn, unit = draw_angles(circuit, init, n_samples, seeded(generator), circuit.n_features)
+    with undisturbed(found.module), workers(n_jobs):
+        values = current_values(found, found.trainable)
+        drawn, unit = draw_angles(found, init, n_samples, seeded(generator), found.n_features)
         inputs = (2 * unit - 1) * input_scale
-        with drawing_inputs(circuit, input_scale, "a smaller input_scale may help"):
-            gradients = _cost_gradients(circuit, inputs, values | drawn, cost_fn)
+        with drawing_inputs(found, input_scale, "a smaller input_scale may help"):
+            gradients = _cost_gradients(found, inputs, values | drawn, cost_fn)
             check_finite("the cost's gradients", gradients)
 
     variances = torch.from_numpy(gradients.var(axis=0, ddof=1))
-    parts = split_columns(variances[None], [circuit.weights[name] for name in values])
+    parts = split_columns(variances, [found.weights[name] for name in values])
     return GradientVarianceResult(
-        layer_type=type(circuit.layer).__name__,
-        n_qubits=circuit.n_qubits,
-        n_layers=layer_count(circuit),
+        layer_type=found.layer_type,
+        n_qubits=found.n_qubits,
+        n_layers=layer_count(found),
         init=scheme,
         input_scale=float(input_scale),
         n_samples=n_samples,
         total_variance=float(variances.sum()),
         mean_variance=float(variances.mean()),
-        per_parameter=parts[0][0] if len(parts) == 1 else variances,
-        per_tensor={name: part[0] for name, part in zip(values, parts, strict=True)},
+        per_parameter=parts[0] if len(parts) == 1 else variances,
+        per_tensor=dict(zip(values, parts, strict=True)),
         total_variance_error=_total_variance_error(gradients),
     )
 
@@ -177,20 +186,45 @@ def _cost_gradients(
     circuit: Circuit, inputs: Tensor, values: Mapping[str, Tensor], cost_fn: CostFn | None
 ) -> NDArray[np.float64]:
     """The gradient at each row of inputs and weights, (n_samples, entries)."""
-    network = Network(circuit.layer, circuit, [circuit.weights[name] for name in values])
-    slopes = None
-    if cost_fn is not None:
-        slopes = partial(_cost_slopes, cost_fn, network.probe(inputs).shape)
-    gradients = []
-    with _progress.task("Gradient variance") as update:
+    gradients, whole = [], _through_layer(circuit, inputs)
+    with _progress.task("Gradient variance") as update, torch.no_grad():
         for block in circuit.blocks(len(inputs)):
-            rows = [take_rows(value, block) for value in values.values()]
-            if slopes is None:
-                gradients.append(network.first_gradient(inputs[block], rows))
+            weights = {name: take_rows(value, block) for name, value in values.items()}
+            if whole is None:
+                gradients.append(_of_circuit(circuit, inputs[block], weights, cost_fn))
             else:
-                gradients.append(network.jacobian(inputs[block], rows, cotangents=slopes)[1][:, 0])
+                outputs, slopes = whole.paired(inputs[block].numpy(), list(weights.values()))
+                if cost_fn is not None:
+                    slopes = _cost_slopes(cost_fn, whole.example()[0].shape, outputs) @ slopes
+                gradients.append(slopes[:, 0])
             update(block.stop / len(inputs))
     return np.concatenate([block.numpy() for block in gradients])
+
+
+def _of_circuit(
+    circuit: Circuit, inputs: Tensor, weights: Mapping[str, Tensor], cost_fn: CostFn | None
+) -> Tensor:
+    batch = circuit.bind(circuit.prepare(inputs.double()), weights, wrt=list(weights))
+    if cost_fn is None:
+        return batch.first_gradient()
+    outputs = batch.outputs()
+    shape = arrange(outputs[:1], batch.returned, len(batch.wires), [1], None).shape
+    return batch.jacobian(_cost_slopes(cost_fn, shape, outputs))[1][:, 0]
+
+
+def _through_layer(circuit: Circuit, inputs: Tensor) -> Jacobians | None:
+    """For a layer whose own forward or hooks add fixed steps, which are then part of the cost."""
+    layer = circuit.layer
+    if layer is None or not circuit.has_own_steps:
+        return None
+    if set(layer.parameters()) != set(circuit.weights.values()):
+        return None
+    model = Model(layer)
+    try:
+        model.checked("inputs", inputs)
+    except ValueError:  # its own steps take rows of another shape
+        return None
+    return Jacobians(model, [circuit.weights[name] for name in circuit.trainable])
 
 
 def _cost_slopes(cost_fn: CostFn, shape: torch.Size, outputs: Tensor) -> Tensor:
@@ -219,8 +253,6 @@ class GradientSweep(list[GradientVarianceResult]):
         """Draw the variance against the width, with the fits of `gradient_decay`."""
         from hqnn_forge.plots.measures import plot_sweep
 
-        from .decay import gradient_decay
-
         try:
             fits = gradient_decay(self)
         except ValueError:  # there are not two widths to fit
@@ -239,10 +271,13 @@ def gradient_variance_sweep(
     `kwargs` go to `gradient_variance`. A generator among them is shared by the whole sweep.
     """
     layer_counts = list(layer_counts)
-    with keeping_random_state():
-        return GradientSweep(
-            gradient_variance(build(q, n), **kwargs) for q in qubit_counts for n in layer_counts
-        )
+    results = GradientSweep()
+    for n_qubits in qubit_counts:
+        for n_layers in layer_counts:
+            with keeping_random_state():
+                layer = build(n_qubits, n_layers)
+            results.append(gradient_variance(layer, **kwargs))
+    return results
 
 
 def format_sweep(results: Sequence[GradientVarianceResult]) -> str:

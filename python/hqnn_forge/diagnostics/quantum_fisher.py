@@ -1,6 +1,6 @@
 """In how many directions the weights move the state itself, whatever is measured."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,16 @@ from torch import Tensor, nn
 
 from hqnn_forge import _progress
 from hqnn_forge._checks import check_fits_in_memory
-from hqnn_forge._engine import Circuit, row_blocks, undisturbed
+from hqnn_forge._engine import (
+    Circuit,
+    Forward,
+    NotFiniteError,
+    check_finite_rows,
+    circuit_of,
+    model_of,
+    row_blocks,
+    undisturbed,
+)
 
 from ._fisher.information import descending_eigenvalues, selected_tensors, tensor_slices
 from ._sampling.draws import current_values
@@ -20,7 +29,12 @@ ROUNDING = 1e-24  # the square of a derivative's rounding error
 
 
 def quantum_fisher_matrix(
-    layer: nn.Module, data_sample: Any = None, *, parameters: Sequence[str] | None = None
+    layer: nn.Module,
+    data_sample: Any = None,
+    *,
+    parameters: Sequence[str] | None = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> FisherSpectrum:
     """The quantum Fisher information of a circuit's weights at their current values.
 
@@ -30,12 +44,14 @@ def quantum_fisher_matrix(
     Parameters
     ----------
     layer
-        A layer, or a model that holds one.
+        A layer or a model.
     data_sample : array-like of shape (n_rows, n_features), optional
-        The model's inputs, to average over. The default feeds the circuit the one row that
-        `draw_circuit` shows: zeros, where the layer accepts them.
+        The model's inputs, to average over with every call of the circuit. The default feeds the
+        circuit the one row that `draw_circuit` shows: zeros, where the layer accepts them.
     parameters
         As for `fisher_information_matrix`.
+    circuit, forward
+        As for `circuit_summary`.
 
     Examples
     --------
@@ -43,42 +59,53 @@ def quantum_fisher_matrix(
     >>> quantum_fisher_matrix(QuantumEncodingLayer(2, 4)).rank  # all that two qubits allow
     6
     """
-    circuit = Circuit(layer)
-    tensors = selected_tensors(circuit.weights, parameters)
-    current_values(circuit, list(tensors))
-    n_params = sum(tensor.numel() for tensor in tensors.values())
-    total = torch.zeros((), dtype=torch.float64)
-    with undisturbed(circuit.model), _progress.task("Quantum Fisher information") as update:
-        inputs = _circuit_inputs(circuit, data_sample)
-        state_size = (4 if circuit.may_be_mixed else 2) ** circuit.n_qubits
-        row_bytes = 16 * state_size * n_params
-        check_fits_in_memory(
-            f"the derivatives of a {circuit.n_qubits}-qubit "
-            f"{'density matrix' if circuit.may_be_mixed else 'state'} by {n_params} weights",
-            3 * row_bytes + 24 * n_params**2,
-            "measure fewer weights with parameters=, or use fewer wires",
-        )
-        for block in row_blocks(len(inputs), row_bytes, 2**23):
-            states, tangents = circuit.bind(inputs[block], wrt=list(tensors)).tangents()
-            total = total + (_pure if states.ndim == 2 else _mixed)(states, tangents)
-            update(block.stop / len(inputs))
-    matrix = (total + total.T) / (2 * len(inputs))
-    matrix[matrix.abs() < ROUNDING] = 0
+    if data_sample is None:
+        found = circuit_of(layer, None, circuit, forward)
+        calls = [(found, found.prepare(default_trial(found).sample[None])[:, None])]
+    else:
+        model, data = model_of(layer, data_sample, forward, "data_sample")
+        found = model.circuit(circuit)
+        calls = [call for call in model.inputs_reaching(data) if call[0] in found.variants]
+    tensors = selected_tensors(found.weights, parameters)
+    values = current_values(found, list(tensors))
+    total, n_runs = torch.zeros((), dtype=torch.float64), 0
+    for variant in dict.fromkeys(variant for variant, _ in calls):
+        inputs = torch.cat([rows for own, rows in calls if own is variant], dim=1)
+        try:
+            total = total + summed_information(variant, inputs.flatten(0, 1), values)
+        except NotFiniteError as error:
+            raise NotFiniteError(error.row // inputs.shape[1]) from None
+        n_runs += inputs.shape[:2].numel()
     return FisherSpectrum(
         layer_type=type(layer).__name__,
         likelihood="quantum",
-        n_params=n_params,
-        n_data=len(inputs),
-        matrix=matrix,
-        eigenvalues=descending_eigenvalues(matrix),
+        n_params=len(total),
+        n_data=len(calls[0][1]),
+        matrix=total / n_runs,
+        eigenvalues=descending_eigenvalues(total / n_runs),
         parameter_slices=tensor_slices(tensors),
     )
 
 
-def _circuit_inputs(circuit: Circuit, data_sample: Any) -> Tensor:
-    if data_sample is None:
-        return circuit.prepare(default_trial(circuit).sample[None])
-    return circuit.inputs_reaching(circuit.checked_data("data_sample", data_sample))
+def summed_information(circuit: Circuit, inputs: Tensor, values: Mapping[str, Tensor]) -> Tensor:
+    """The sum over prepared inputs of the matrix of the tensors in `values`, at those values."""
+    n_params = sum(value.numel() for value in values.values())
+    row_bytes = 16 * (4 if circuit.may_be_mixed else 2) ** circuit.n_qubits * n_params
+    check_fits_in_memory(
+        f"the derivatives of a {circuit.n_qubits}-qubit "
+        f"{'density matrix' if circuit.may_be_mixed else 'state'} by {n_params} weights",
+        3 * row_bytes + 24 * n_params**2,
+        "measure fewer weights with parameters=, or use fewer wires",
+    )
+    total = torch.zeros((), dtype=torch.float64)
+    with undisturbed(circuit.module), _progress.task("Quantum Fisher information") as update:
+        for block in row_blocks(len(inputs), row_bytes, 2**23):
+            states, tangents = circuit.bind(inputs[block], values, wrt=list(values)).tangents()
+            check_finite_rows(states, block.start)
+            total = total + (_pure if states.ndim == 2 else _mixed)(states, tangents)
+            update(block.stop / len(inputs))
+    matrix = (total + total.T) / 2
+    return matrix.masked_fill_(matrix.abs() < ROUNDING * len(inputs), 0)
 
 
 def _pure(states: Tensor, tangents: Tensor) -> Tensor:

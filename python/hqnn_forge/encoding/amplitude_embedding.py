@@ -1,6 +1,5 @@
 """Amplitude encoding: the normalised features are the state."""
 
-from functools import partial
 from typing import Any
 
 import pennylane as qml
@@ -8,6 +7,8 @@ import torch
 from torch import Tensor
 
 from hqnn_forge._checks import check_count, check_fits_in_memory
+from hqnn_forge._engine import BuiltIn
+from hqnn_forge._tensors import all_rows_of
 
 from ._ansatz import Ansatz, Measurements
 from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -79,7 +80,7 @@ class AmplitudeEncodingLayer(EncodingLayer):
         check_fits_in_memory(
             f"a row for {n_qubits} qubits", 8 * self.n_features, "use fewer qubits"
         )
-        circuit = partial(amplitude_circuit, self._ansatz)
+        circuit = BuiltIn(amplitude_circuit, self._ansatz)
         self._attach(circuit, {"weights": self._ansatz.weight_shape})
 
     def prepare_inputs(self, x: Any) -> Tensor:
@@ -99,7 +100,9 @@ class AmplitudeEncodingLayer(EncodingLayer):
             "pass fewer rows at a time, or use fewer qubits",
         )
         norms = torch.linalg.vector_norm(features, dim=-1, keepdim=True)
-        if not ((norms > 1e-12) & (norms < 1e12)).all():  # the squares may overflow or vanish
+        with all_rows_of(norms) as sizes:  # the squares may overflow or vanish
+            is_extreme = not ((sizes > 1e-12) & (sizes < 1e12)).all()
+        if is_extreme:
             features = features / _largest_entries(features)
             norms = torch.linalg.vector_norm(features, dim=-1, keepdim=True)
         amplitudes: Tensor = features / norms

@@ -1,10 +1,9 @@
 """Angle encoding: each feature turns one qubit."""
 
-from functools import partial
-
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice
+from hqnn_forge._engine import BuiltIn
 
 from ._ansatz import ROTATIONS, Ansatz, Measurements
 from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -93,5 +92,5 @@ class QuantumEncodingLayer(EncodingLayer):
             raise ValueError("rotation='Z' would ignore the input, as it leaves |0⟩ in place")
         check_choice("rotation", rotation, ("X", "Y"))
         self.rotation = rotation
-        circuit = partial(angle_circuit, self._ansatz, rotation)
+        circuit = BuiltIn(angle_circuit, self._ansatz, rotation)
         self._attach(circuit, {"weights": self._ansatz.weight_shape})

@@ -92,9 +92,11 @@ def make_device(name: str, n_qubits: int, seed: int | None) -> qml.devices.Devic
     """The named device or, for a Lightning device that cannot be created, the next best."""
     if seed is not None:
         check_count("seed", seed, minimum=0)
+    # Without a seed argument, even None, these would draw one from NumPy's global state. Other
+    # devices may have no such argument.
+    options = {"seed": seed} if name in _NATIVE_METHODS or seed is not None else {}
     try:
-        # Without a seed argument, even None, a device would draw one from NumPy's global state.
-        return qml.device(name, wires=n_qubits, seed=seed)
+        return qml.device(name, wires=n_qubits, **options)
     except Exception as error:
         out_of_memory = isinstance(error, MemoryError) or "out of memory" in str(error).lower()
         if out_of_memory or name not in _FALLBACKS:

@@ -1,19 +1,18 @@
 """What the layers share: their checks, their QNode and their forward pass."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, check_gate_count
-from hqnn_forge._engine import EngineLayer
+from hqnn_forge._engine import BuiltIn, EngineLayer
 from hqnn_forge._limits import MAX_LAYER_QUBITS, MAX_SHOTS
 from hqnn_forge._tensors import feature_tensor
 from hqnn_forge.noise.block import in_noise_block
 from hqnn_forge.noise.training import TrainingNoise
 
-from ._ansatz import Ansatz, Measurements
+from ._ansatz import Ansatz
 from .backend import check_seed, make_device, make_qnode, resolve_backend
 
 
@@ -45,11 +44,10 @@ class CircuitLayer(nn.Module):
 
     def _attach(
         self,
-        circuit: partial[Measurements],
+        circuit: BuiltIn,
         weight_shapes: dict[str, tuple[int, ...]],
         init_method: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        vars(circuit)["__name__"] = circuit.func.__name__  # a TorchLayer prints it
         device = make_device(self.device_name, self.n_qubits, self.seed)
         self.device_name = device.name
         qnode = make_qnode(circuit, device, self.diff_method, self.shots)

@@ -1,10 +1,9 @@
 """Data re-uploading: the features enter again before each trainable block."""
 
-from functools import partial
-
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_choice
+from hqnn_forge._engine import BuiltIn
 
 from ._ansatz import ROTATIONS, Ansatz, Measurements
 from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -92,7 +91,7 @@ class DataReuploadingLayer(EncodingLayer):
         shapes = {"weights": self._ansatz.weight_shape}
         if trainable_input_scaling:
             shapes["input_scaling"] = (self.n_layers - _n_unscaled_uploads(rotation), self.n_qubits)
-            self._attach(partial(scaled_reuploading_circuit, self._ansatz, rotation), shapes)
+            self._attach(BuiltIn(scaled_reuploading_circuit, self._ansatz, rotation), shapes)
             nn.init.ones_(self.qlayer.input_scaling)
         else:
-            self._attach(partial(reuploading_circuit, self._ansatz, rotation), shapes)
+            self._attach(BuiltIn(reuploading_circuit, self._ansatz, rotation), shapes)

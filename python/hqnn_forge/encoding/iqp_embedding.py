@@ -1,12 +1,12 @@
 """IQP encoding: features, and the products of their pairs, as phases."""
 
-from functools import partial
 from itertools import combinations
 
 import pennylane as qml
 from torch import Tensor
 
 from hqnn_forge._checks import check_count, check_gate_count
+from hqnn_forge._engine import BuiltIn
 
 from ._ansatz import Ansatz, Measurements
 from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -69,5 +69,5 @@ class IQPEncodingLayer(EncodingLayer):
         check_gate_count(
             f"n_repeats={n_repeats}", self.n_repeats * self.n_qubits * (self.n_qubits + 3) // 2
         )
-        circuit = partial(iqp_circuit, self._ansatz, self.n_repeats)
+        circuit = BuiltIn(iqp_circuit, self._ansatz, self.n_repeats)
         self._attach(circuit, {"weights": self._ansatz.weight_shape})

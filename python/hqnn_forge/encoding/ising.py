@@ -1,9 +1,9 @@
 """The circuit of the quantum path kernel (Incudini et al., arXiv:2212.11826)."""
 
-from functools import partial
-
 import pennylane as qml
 from torch import Tensor, nn
+
+from hqnn_forge._engine import BuiltIn
 
 from ._ansatz import Measurements
 from .backend import DEFAULT_DEVICE, DEFAULT_METHOD
@@ -57,5 +57,5 @@ class IsingEncodingLayer(CircuitLayer):
         self.shared_weights = shared_weights
         self.n_outputs = 1
         shape = (self.n_layers, 2) if shared_weights else (self.n_layers, 2, self.n_qubits)
-        circuit = partial(ising_circuit, self.n_qubits, self.n_layers, shared_weights)
+        circuit = BuiltIn(ising_circuit, self.n_qubits, self.n_layers, shared_weights)
         self._attach(circuit, {"weights": shape}, nn.init.normal_)

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from hqnn_forge._checks import check_choice, check_fits_in_memory, check_number
-from hqnn_forge._engine import Circuit, keeping_random_state, recording_gradients, row_blocks
+from hqnn_forge._engine import keeping_random_state, module_of, recording_gradients, row_blocks
 from hqnn_forge._limits import MAX_FEATURE_QUBITS
 from hqnn_forge.encoding import IsingEncodingLayer
 
@@ -161,7 +161,7 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def _fit_class(self, X: NDArray[Any], y: NDArray[Any], seed: int) -> tuple[Any, ...]:
         """One class's entry for each of the fitted lists, and its SVM's scores for `X`."""
-        with _seeded(seed), recording_gradients():
+        with _seeded(seed), recording_gradients():  # the seed also decides any dropout
             model = self._new_model(X.shape[1])
             whole = train_path(model, X, y, epochs=self.epochs, lr=self.lr, loss=self.loss)
         path = (
@@ -178,13 +178,12 @@ class PathKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if self.model is None:
             return IsingEncodingLayer(n_features, self.n_layers, shared_weights=False).double()
         if callable(self.model) and not isinstance(self.model, nn.Module):
-            return Circuit(self.model(n_features)).model
-        return _copied(Circuit(self.model).model)
+            return module_of(self.model(n_features))
+        return _copied(module_of(self.model))
 
     def _trained_output(self, model: nn.Module) -> nn.Module:
         """The model as the module whose kernel the SVM uses."""
-        circuit = Circuit(model)
-        is_single = circuit.is_classifier or getattr(model, "n_outputs", None) == 1
+        is_single = hasattr(model, "quantum_layer") or getattr(model, "n_outputs", None) == 1
         return model if is_single or callable(self.loss) else _FirstOutput(model)
 
     def model_inputs(self, X: Any) -> NDArray[np.float64]:

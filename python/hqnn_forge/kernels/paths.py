@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from hqnn_forge._checks import check_number
-from hqnn_forge._engine import Circuit
-from hqnn_forge._engine.model.parameters import FlatParameters
+from hqnn_forge._engine import FlatParameters, module_of
 from hqnn_forge._files import replacing
 from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
@@ -147,7 +146,7 @@ class PathRecorder:
     """
 
     def __init__(self, model: Any) -> None:
-        self._parameters = FlatParameters(Circuit(model).model)
+        self._parameters = FlatParameters(module_of(model))
         self._rows = [self._parameters.read()]
         self._losses = [math.nan]
 

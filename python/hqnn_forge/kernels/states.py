@@ -1,12 +1,23 @@
 """The states that a model's circuit prepares from data, and their kernel."""
 
+import functools
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows
-from hqnn_forge._engine import Circuit, NotApplicableError, first_inputs, row_blocks, undisturbed
+from hqnn_forge._checks import check_count, check_fits_in_memory
+from hqnn_forge._engine import (
+    Circuit,
+    Forward,
+    NotApplicableError,
+    check_finite_rows,
+    model_of,
+    row_blocks,
+    undisturbed,
+    unpacked,
+)
 from hqnn_forge._tensors import to_tensor
 from hqnn_forge.noise.block import check_no_block_noise
 from hqnn_forge.noise.channels import Noise
@@ -15,7 +26,13 @@ from .overlaps import check_kernel_fits, kernel_from_density_matrices, kernel_fr
 
 
 def encoded_states(
-    X: Any, layer: Any, *, differentiable: bool = False, batch_size: int | None = None
+    X: Any,
+    layer: Any,
+    *,
+    differentiable: bool = False,
+    batch_size: int | None = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> Tensor:
     """The state before measurement for each row of `X`, at the current weights.
 
@@ -23,13 +40,17 @@ def encoded_states(
 
     Parameters
     ----------
-    X : array-like of shape (M, n_features)
+    X : array-like of shape (M, ...), or DataLoader
     layer : torch.nn.Module
-        A quantum layer, or a model with one, whose classical part then runs in eval mode.
+        A quantum layer, or a model that calls a circuit once for each row, in eval mode.
     differentiable : bool
         Keep the graph to the weights. `X` is always detached.
     batch_size : int, optional
         The most rows to simulate at once. It does not change the result.
+    circuit : str, optional
+        The name of the circuit, if the model has several.
+    forward : callable, optional
+        ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
     Returns
     -------
@@ -41,7 +62,8 @@ def encoded_states(
     RuntimeError
         If the circuit has no pure state, as inside a noise block.
     """
-    return _encode(Circuit(layer), _as_rows("X", X), False, differentiable, batch_size)
+    encoder = _Encoder(layer, X, forward, differentiable, batch_size)
+    return encoder.encode(*encoder.only_call(circuit), mixed=False)
 
 
 def encoded_density_matrices(
@@ -52,12 +74,14 @@ def encoded_density_matrices(
     noise_position: str = "all",
     differentiable: bool = False,
     batch_size: int | None = None,
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> Tensor:
     """The density matrix before measurement for each row of `X`, with any noise of the circuit.
 
     Parameters
     ----------
-    X, layer, differentiable, batch_size
+    X, layer, differentiable, batch_size, circuit, forward
         As for `encoded_states`.
     noise_level, noise_position
         Depolarizing noise to add, as `p` and `position` of `apply_depolarizing_noise`.
@@ -67,8 +91,8 @@ def encoded_density_matrices(
     Tensor of shape (M, 2**n_qubits, 2**n_qubits)
         complex128.
     """
-    circuit = _depolarized(layer, noise_level, noise_position)
-    return _encode(circuit, _as_rows("X", X), True, differentiable, batch_size)
+    encoder = _Encoder(layer, X, forward, differentiable, batch_size, noise_level, noise_position)
+    return encoder.encode(*encoder.only_call(circuit), mixed=True)
 
 
 def quantum_kernel_matrix(
@@ -80,17 +104,22 @@ def quantum_kernel_matrix(
     batch_size: int | None = None,
     noise_level: float = 0.0,
     noise_position: str = "all",
+    circuit: str | None = None,
+    forward: Forward | None = None,
 ) -> Tensor:
     """The fidelity kernel ``|⟨ψ(x), ψ(y)⟩|²`` or, under noise of any origin, ``Tr(ρ(x) ρ(y))``.
 
-    Each row is simulated once, not once for each pair.
+    Each row is simulated once, not once for each pair. If the model makes several calls for a
+    row, the row's state is the product of theirs, and the kernel that of their kernels.
 
     Parameters
     ----------
-    X, layer, differentiable, batch_size, noise_level, noise_position
+    X, layer, differentiable, batch_size, noise_level, noise_position, forward
         As for `encoded_density_matrices`.
-    Y : array-like of shape (M', n_features), optional
+    Y : array-like of shape (M', ...), optional
         If left out, `X`, and the result is exactly symmetric.
+    circuit : str, optional
+        Count only the calls of this circuit.
 
     Returns
     -------
@@ -104,69 +133,86 @@ def quantum_kernel_matrix(
     >>> round(K[0, 1].item(), 6)  # cos²(1/2)
     0.770151
     """
-    circuit = _depolarized(layer, noise_level, noise_position)
-    sets = [_as_rows("X", X)] if Y is None else [_as_rows("X", X), _as_rows("Y", Y)]
+    encoder = _Encoder(layer, X, forward, differentiable, batch_size, noise_level, noise_position)
+    sets = [encoder.data] if Y is None else [encoder.data, encoder.model.checked("Y", Y)]
     check_kernel_fits(len(sets[0]), len(sets[-1]))
+    sides = [encoder.calls(rows, circuit) for rows in sets]
+    if [own for own, _ in sides[0]] != [own for own, _ in sides[-1]]:
+        raise NotApplicableError("the model does not make the same calls for X and for Y")
 
-    def encode(mixed: bool) -> list[Tensor]:
-        return [_encode(circuit, rows, mixed, differentiable, batch_size) for rows in sets]
+    def kernel_of(*calls: tuple[Circuit, Tensor]) -> Tensor:
+        try:
+            states = [encoder.encode(*call, mixed=False) for call in calls]
+        except NotApplicableError:  # only the engine sees every channel, wherever it comes from
+            return kernel_from_density_matrices(*(encoder.encode(*c, mixed=True) for c in calls))
+        return kernel_from_states(*states)
 
-    try:
-        states = encode(mixed=False)
-    except NotApplicableError:  # only the engine sees every channel, wherever it comes from
-        return kernel_from_density_matrices(*encode(mixed=True))
-    return kernel_from_states(*states)
-
-
-def _as_rows(name: str, values: Any) -> Tensor:
-    rows = to_tensor(name, values).detach()
-    data_rows(name, rows)
-    return rows
+    return functools.reduce(torch.mul, map(kernel_of, *sides))
 
 
-def _depolarized(layer: Any, level: float, position: str) -> Circuit:
-    """The layer's circuit with this noise. The layer itself keeps its own QNode."""
-    noise = Noise.checked(level, position, "depolarizing", prefix="noise_")
-    circuit = Circuit(layer)
-    if noise.p:
-        check_no_block_noise(circuit.torch_layer)
-        circuit.qnode = noise.added_to(circuit.qnode)
-    return circuit
+class _Encoder:
+    """A model's calls on some data, and their states."""
 
+    def __init__(
+        self,
+        target: Any,
+        X: Any,
+        forward: Forward | None,
+        differentiable: bool,
+        batch_size: int | None,
+        noise_level: float = 0.0,
+        noise_position: str = "all",
+    ) -> None:
+        self._noise = Noise.checked(noise_level, noise_position, "depolarizing", prefix="noise_")
+        self._batch_size = None if batch_size is None else check_count("batch_size", batch_size)
+        self._keeps_graph = differentiable and torch.is_grad_enabled()
+        self.model, self.data = model_of(target, to_tensor("X", unpacked("X", X)[0]), forward)
+        if self._noise.p:
+            check_no_block_noise(self.model.module)
 
-def _circuit_inputs(circuit: Circuit, rows: Tensor) -> Tensor:
-    if circuit.model is circuit.layer and hasattr(circuit.layer, "prepare_inputs"):
-        return circuit.prepare(rows.to("cpu", torch.float64))
-    return first_inputs(circuit.model, circuit.torch_layer, rows)
+    def calls(self, rows: NDArray[Any], name: str | None) -> list[tuple[Circuit, Tensor]]:
+        """The circuit and the inputs (n_rows, width) of each run that a row takes."""
+        wanted = None if name is None else self.model.circuit(name).variants
+        return [
+            (circuit, run)
+            for circuit, inputs in self.model.inputs_reaching(rows, self._keeps_graph)
+            if wanted is None or circuit in wanted
+            for run in inputs.unbind(1)
+        ]
 
+    def only_call(self, name: str | None) -> tuple[Circuit, Tensor]:
+        calls = self.calls(self.data, self.model.circuit(name).name)
+        if len(calls) > 1:
+            raise NotApplicableError(
+                f"the model runs its circuit more than once for a row ({len(calls)} times), so a "
+                "row has several states; quantum_kernel_matrix takes their product"
+            )
+        return calls[0]
 
-def _encode(
-    circuit: Circuit, rows: Tensor, mixed: bool, differentiable: bool, batch_size: int | None
-) -> Tensor:
-    """A state for each row, or if `mixed` a density matrix."""
-    if batch_size is not None:
-        check_count("batch_size", batch_size)
-    keep_graph = torch.set_grad_enabled(differentiable and torch.is_grad_enabled())
-    with keep_graph, undisturbed(circuit.model):
-        inputs = _circuit_inputs(circuit, rows)
-        circuit.note_inputs(inputs)
+    def encode(self, circuit: Circuit, inputs: Tensor, *, mixed: bool) -> Tensor:
+        """A state for each row, or if `mixed` a density matrix."""
         size = 2**circuit.n_qubits
-        row_bytes = 16 * (size**2 if mixed else size)
         check_fits_in_memory(
-            f"{len(rows):,} {'density matrices' if mixed else 'states'} "
+            f"{len(inputs):,} {'density matrices' if mixed else 'states'} "
             f"of {circuit.n_qubits} qubits",
-            len(rows) * row_bytes,
+            len(inputs) * 16 * (size**2 if mixed else size),
             "pass fewer rows at a time, or use fewer qubits",
         )
+        noisy = circuit.on(self._noise.added_to(circuit.qnode)) if self._noise.p else circuit
 
         def encoded(block: slice) -> Tensor:
-            batch = circuit.bind(inputs[block])
-            return batch.density_matrices() if mixed else batch.states()
+            batch = noisy.bind(inputs[block])
+            states = batch.density_matrices() if mixed else batch.states()
+            check_finite_rows(states, block.start)
+            return states
 
-        blocks = row_blocks(len(rows), 1, batch_size) if batch_size else circuit.blocks(len(rows))
-        if len(blocks) == 1:
-            return encoded(blocks[0]).contiguous()
-        result = torch.empty(len(rows), *[size] * (1 + mixed), dtype=torch.complex128)
-        for block in blocks:
-            result[block] = encoded(block)
-    return result
+        blocks = circuit.blocks(len(inputs))
+        if self._batch_size:
+            blocks = row_blocks(len(inputs), 1, self._batch_size)
+        with torch.set_grad_enabled(self._keeps_graph), undisturbed(circuit.module):
+            if len(blocks) == 1:
+                return encoded(blocks[0]).contiguous()
+            result = torch.empty(len(inputs), *[size] * (1 + mixed), dtype=torch.complex128)
+            for block in blocks:
+                result[block] = encoded(block)
+        return result

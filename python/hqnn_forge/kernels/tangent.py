@@ -13,8 +13,17 @@ from torch import Tensor
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory, positive_class
-from hqnn_forge._engine import Circuit, Network, exclusively, row_blocks, undisturbed, workers
-from hqnn_forge._engine.model.parameters import FlatParameters
+from hqnn_forge._engine import (
+    FlatParameters,
+    Forward,
+    Jacobians,
+    Model,
+    exclusively,
+    model_of,
+    row_blocks,
+    undisturbed,
+    workers,
+)
 from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
 from .overlaps import check_kernel_fits
@@ -26,7 +35,9 @@ TILE_BYTES = 2**26
 """The Jacobians that are kept for reuse. Any beyond these are computed again."""
 
 
-def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = None) -> Tensor:
+def tangent_kernel(
+    model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = None, forward: Forward | None = None
+) -> Tensor:
     """The neural tangent kernel at the model's current weights.
 
     ``K[i, j]`` sums, over the outputs and all trainable parameters, quantum and classical, the
@@ -35,11 +46,13 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = No
     Parameters
     ----------
     model : torch.nn.Module
-        A layer, a classifier, or any module with one quantum layer.
-    X, Y : array-like of shapes (M, n_features) and (N, n_features)
+        A layer, a classifier, or any module that calls QNodes.
+    X, Y : array-like of shapes (M, ...) and (N, ...), or DataLoader
         `Y` defaults to `X`, and the result is then exactly symmetric.
     n_jobs : int, optional
         Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+    forward : callable, optional
+        ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
     Returns
     -------
@@ -51,10 +64,11 @@ def tangent_kernel(model: Any, X: Any, Y: Any = None, *, n_jobs: int | None = No
     >>> tangent_kernel(IsingEncodingLayer(3, 2), torch.rand(5, 3), torch.rand(2, 3)).shape
     torch.Size([5, 2])
     """
+    found, data = model_of(model, X, forward)
     with exclusively:
-        current = FlatParameters(Circuit(model).model).read()
+        current = FlatParameters(found.module).read()
     check_finite_tensor("the model's weights", current)
-    return path_kernel(model, WeightPath(current[None]), X, Y, n_jobs=n_jobs)
+    return path_kernel(found, WeightPath(current[None]), data, Y, n_jobs=n_jobs)
 
 
 def path_kernel(
@@ -65,6 +79,7 @@ def path_kernel(
     *,
     weights: Any = None,
     n_jobs: int | None = None,
+    forward: Forward | None = None,
 ) -> Tensor:
     """The mean of the tangent kernels along a path (Incudini et al., arXiv:2212.11826).
 
@@ -73,7 +88,7 @@ def path_kernel(
 
     Parameters
     ----------
-    model, X, Y, n_jobs
+    model, X, Y, n_jobs, forward
         As for `tangent_kernel`.
     path : WeightPath
         Usually ``train_path(...).thin()``.
@@ -91,9 +106,9 @@ def path_kernel(
     >>> path_kernel(IsingEncodingLayer(3, 2), path.thin(), torch.rand(5, 3)).shape
     torch.Size([5, 5])
     """
-    with workers(n_jobs), _Jacobians.along(model, path, X) as jacobians:
+    with workers(n_jobs), _Jacobians.along(model, path, X, forward) as jacobians:
         left = jacobians.data
-        right = left if Y is None else jacobians.circuit.checked_data("Y", Y)
+        right = left if Y is None else jacobians.model.checked("Y", Y)
         if right.shape[1:] != left.shape[1:]:
             raise ValueError(f"Y must have rows like those of X, {left.shape}, got {right.shape}")
         shares = _shares(weights, len(path))
@@ -110,8 +125,8 @@ def path_kernel(
         with _progress.task("Tangent kernels") as update:
             for done, (a, b) in enumerate(tiles):
                 tile = np.ascontiguousarray(kernel[a, b])
-                others = None if square and a == b else right[b]
-                for share in _add_kernels(tile, jacobians, shares, left[a], others):
+                sides = [(left, a)] if square and a == b else [(left, a), (right, b)]
+                for share in _add_kernels(tile, jacobians, shares, sides):
                     update((done + share) / len(tiles))
                 if len(tiles) > 1:
                     kernel[a, b] = tile
@@ -137,26 +152,25 @@ def _add_kernels(
     kernel: NDArray[np.float64],
     jacobians: "_Jacobians",
     shares: Tensor,
-    left: NDArray[Any],
-    right: NDArray[Any] | None,
+    sides: list[tuple[NDArray[Any], slice]],
 ) -> Iterator[float]:
     """Add the weighted tangent kernels, a few steps at a time, and yield the finished share."""
-    rows = left if right is None else np.concatenate([left, right])
-    n_done = 0
+    n_rows, n_done = sum(rows.stop - rows.start for _, rows in sides), 0
     for sign in (1, -1):
         steps = (sign * shares > 0).nonzero()[:, 0]
-        for block in row_blocks(len(steps), 8 * len(rows) * jacobians.depth, CALL_BYTES):
-            factors = jacobians.at(steps[block], rows)
-            factors *= shares[steps[block], None].abs().sqrt()
-            flat = factors.flatten(1).numpy()
-            _core.add_gram(
-                kernel, flat[: len(left)], None if right is None else flat[len(left) :], sign
+        for block in row_blocks(len(steps), 8 * n_rows * jacobians.depth, CALL_BYTES):
+            roots = shares[steps[block], None].abs().sqrt()
+            left, *right = (
+                jacobians.at(steps[block], *side).mul_(roots).flatten(1).numpy() for side in sides
             )
-            n_done += factors.shape[1]
+            _core.add_gram(kernel, left, right[0] if right else None, sign)
+            n_done += len(roots)
             yield n_done / int(shares.count_nonzero())
 
 
-def alignment_weights(model: Any, path: WeightPath, X: Any, y: Any) -> Tensor:
+def alignment_weights(
+    model: Any, path: WeightPath, X: Any, y: Any, *, forward: Forward | None = None
+) -> Tensor:
     """The weights for `path_kernel` that maximise its centred alignment with the labels.
 
     This is multiple kernel learning after Cortes, Mohri and Rostamizadeh (2012). Its time grows
@@ -164,7 +178,7 @@ def alignment_weights(model: Any, path: WeightPath, X: Any, y: Any) -> Tensor:
 
     Parameters
     ----------
-    model, path, X
+    model, path, X, forward
         As for `path_kernel`.
     y : array-like of M labels
         0/1 or -1/+1, with both classes present.
@@ -174,7 +188,7 @@ def alignment_weights(model: Any, path: WeightPath, X: Any, y: Any) -> Tensor:
     Tensor of shape (steps,)
         Non-negative, and summing to 1. They are equal if no step's kernel aligns at all.
     """
-    with _Jacobians.along(model, path, X) as jacobians:
+    with _Jacobians.along(model, path, X, forward) as jacobians:
         n_rows, n_steps = len(jacobians.data), len(path)
         labels = torch.from_numpy(positive_class(y, n_rows)).double()
         step_bytes = 8 * n_rows * jacobians.depth
@@ -185,7 +199,9 @@ def alignment_weights(model: Any, path: WeightPath, X: Any, y: Any) -> Tensor:
         )
 
         def centred(steps: slice) -> Tensor:
-            factors = jacobians.at(steps, jacobians.data).transpose(0, 1).contiguous()
+            factors = (
+                jacobians.at(steps, jacobians.data, slice(0, n_rows)).transpose(0, 1).contiguous()
+            )
             factors -= factors[:, :1].clone()  # exact for equal rows, as their mean is not
             return factors.sub_(factors.mean(dim=1, keepdim=True))
 
@@ -238,44 +254,40 @@ class _Jacobians:
         The derivatives to expect for one row and step, outputs times parameters; sizes blocks.
     """
 
-    def __init__(self, circuit: Circuit, path: WeightPath, X: Any) -> None:
+    def __init__(self, model: Model, path: WeightPath, data: NDArray[Any]) -> None:
         if not isinstance(path, WeightPath):
             raise TypeError(f"path must be a WeightPath, got {type(path).__name__}")
-        self.circuit, self._path = circuit, path
-        self._parameters = parameters = FlatParameters(circuit.model)
+        self.model, self._path, self.data = model, path, data
+        self._parameters = parameters = FlatParameters(model.module)
         if path.weights.shape[1] != parameters.size:
             raise ValueError(
                 f"the path does not fit the model: its rows have {path.weights.shape[1]} weights, "
                 f"but the model has {parameters.size} trainable parameters"
             )
-        self.data = circuit.checked_data("X", X)
-        self._network = Network(circuit.model, circuit, parameters.tensors)
-        self.depth = self._network.usual_output_count(self.data) * parameters.size
+        self._jacobians = Jacobians(model, parameters.tensors)
+        self.depth = self._jacobians.n_outputs * parameters.size
 
     @classmethod
     @contextmanager
-    def along(cls, model: Any, path: WeightPath, X: Any) -> Iterator["_Jacobians"]:
-        circuit = Circuit(model)
-        with undisturbed(circuit.model):
-            yield cls(circuit, path, X)
+    def along(
+        cls, target: Any, path: WeightPath, X: Any, forward: Forward | None
+    ) -> Iterator["_Jacobians"]:
+        model, data = model_of(target, X, forward)
+        with undisturbed(model.module):
+            yield cls(model, path, data)
 
-    def at(self, steps: Tensor | slice, data: NDArray[Any]) -> Tensor:
-        """The Jacobians as (rows, steps, depth)."""
-        weights = self._path.weights[steps]
-        result = None
-        row_bytes = 8 * (self.depth + data[0].size) // self.circuit.block_scale
-        for some, rows in itertools.product(
-            row_blocks(len(weights), len(data) * row_bytes, CALL_BYTES),
-            row_blocks(len(data), row_bytes, CALL_BYTES),
+    def at(self, steps: Tensor | slice, data: NDArray[Any], rows: slice) -> Tensor:
+        """The Jacobians of some rows of the data, as (rows, steps, depth)."""
+        weights, n_rows, result = self._path.weights[steps], rows.stop - rows.start, None
+        row_bytes, budget = self._jacobians.row_bytes, self.model.block_bytes
+        for some, part in itertools.product(
+            row_blocks(len(weights), n_rows * row_bytes, budget),
+            row_blocks(n_rows, row_bytes, budget),
         ):
-            count, period = some.stop - some.start, rows.stop - rows.start
-            values = weights[some].repeat_interleave(period if count > 1 else 1, dim=0)
-            _, jacobian = self._network.jacobian(
-                np.concatenate([data[rows]] * count), self._parameters.split(values), period=period
-            )
+            own = slice(rows.start + part.start, rows.start + part.stop)
+            _, slopes = self._jacobians.at(data, own, self._parameters.split(weights[some]))
             if result is None:
-                result = jacobian.new_empty(len(data), len(weights), jacobian[0].numel())
-            result[rows, some] = jacobian.reshape(count, period, -1).transpose(0, 1)
+                result = slopes.new_empty(n_rows, len(weights), slopes[0, 0].numel())
+            result[part, some] = slopes.flatten(2).transpose(0, 1)
         assert result is not None
-        check_finite_tensor("the model's derivatives", result)
         return result

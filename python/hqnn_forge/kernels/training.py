@@ -10,11 +10,9 @@ import torch
 
 from hqnn_forge import _progress
 from hqnn_forge._checks import check_count, check_finite, check_fits_in_memory, check_number
-from hqnn_forge._engine import Circuit, recording_gradients
-from hqnn_forge._engine.model.parameters import FlatParameters, Vector
+from hqnn_forge._engine import FlatParameters, Vector, model_of, recording_gradients
 from hqnn_forge._limits import MAX_STEPS
-from hqnn_forge._training.objectives import Loss, make_objective
-from hqnn_forge._training.optimizers import MakeOptimizer, make_step
+from hqnn_forge._training import Loss, MakeOptimizer, make_objective, make_step
 
 from .paths import WeightPath
 
@@ -51,8 +49,8 @@ def train_path(
     Parameters
     ----------
     model : torch.nn.Module
-        A layer, a classifier, or any module with one quantum layer.
-    X : array-like of shape (M, n_features)
+        A layer, a classifier, or any module that calls QNodes.
+    X : array-like of shape (M, ...)
     y : array-like of M labels
         For a named loss, 0/1 or -1/+1, with both classes present.
     epochs : int
@@ -88,12 +86,11 @@ def train_path(
     """
     epochs = check_count("epochs", epochs, minimum=0, maximum=MAX_STEPS)
     check_number("lr", lr)
-    circuit = Circuit(model)
-    data = circuit.checked_data("X", X)
+    found, data = model_of(model, X)
     batch_size = len(data) if batch_size is None else check_count("batch_size", batch_size)
     if not isinstance(generator, torch.Generator | None):
         raise TypeError(f"generator must be a torch.Generator, got {generator!r}")
-    parameters = FlatParameters(circuit.model)
+    parameters = FlatParameters(found.module)
     if not parameters.tensors[0].requires_grad:
         raise ValueError("the model has nothing to train: all of its parameters are frozen")
     check_fits_in_memory(
@@ -105,7 +102,7 @@ def train_path(
     rows[0] = parameters.read().numpy()
     check_finite("the model's weights", rows[0])
     with recording_gradients():
-        objective = make_objective(circuit, parameters, data, y, loss)
+        objective = make_objective(found, parameters, data, y, loss)
     step = make_step(optimizer, lr, parameters)
 
     def one_epoch(weights: Vector) -> tuple[float, Vector]:

@@ -18,13 +18,13 @@ from pennylane.tape import QuantumScript, make_qscript
 from torch import Tensor
 
 from hqnn_forge._checks import check_fits_in_memory
-from hqnn_forge._engine import run_qnode
+from hqnn_forge._engine import Static, run_qnode
 
 from .channels import Noise
 
 Gates = tuple[type[qml.operation.Operation], ...]
 
-# The engine checks a QNode that it has not seen, at the cost of a second trace.
+# Kept, so that each is traced only once.
 _derived: WeakKeyDictionary[qml.QNode, dict[tuple[str, Gates], tuple[qml.QNode, int]]]
 _derived = WeakKeyDictionary()
 
@@ -59,7 +59,7 @@ def _derive(
         unit_row = torch.eye(1, width)[0]  # also a valid state
         _insert(make_qscript(qnode.func)(unit_row, **weights), position, sites.append)
         derived = copy.copy(qnode)
-        derived.func = partial(_with_paulis, qnode.func, width, position, gates)
+        derived.func = Static(partial(_with_paulis, qnode.func, width, position, gates))
         known[position, gates] = derived, len(sites)
     return known[position, gates]
 

@@ -2,10 +2,12 @@
 
 import math
 import numbers
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pennylane as qml
+from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice
@@ -63,7 +65,16 @@ class Noise:
             device = qml.device("default.mixed", wires=device.wires, seed=None)
         mixed = qml.QNode(qnode.func, device, interface="torch", diff_method="backprop", shots=None)
         mixed.compile_pipeline.extend(own_transforms(qnode))
+        if self.position == "end" and device.wires:
+            mixed = _touching(mixed, device.wires.labels)
         return qml.noise.insert(mixed, _OPERATIONS[self.channel], self.p, self.position)
+
+
+@qml.transform  # type: ignore[untyped-decorator]
+def _touching(tape: QuantumScript, wires: Sequence[Hashable]) -> tuple[list[QuantumScript], Any]:
+    """`insert` puts channels only on the wires that a tape names, and ``probs()`` names none."""
+    idle = [qml.Identity(wire) for wire in wires if wire not in tape.wires]
+    return [tape.copy(operations=[*tape.operations, *idle])], lambda results: results[0]
 
 
 def is_probability(value: Any) -> bool:

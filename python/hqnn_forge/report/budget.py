@@ -4,51 +4,77 @@ The estimate counts operations and reads no clock, so the counts are the same on
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
 
-from hqnn_forge._engine import Circuit, NotApplicableError
+from hqnn_forge._engine import Backend, Circuit, Model, NotApplicableError
 
 SECTION_SECONDS = 10.0
 MOST_SECONDS = 60.0  # for the least sample that is of any use
 MOST_BYTES = 2**31
 
-# Rough rates of one core, in seconds for each gate.
-_FAST_AMPLITUDE = 3e-10
-_GENERAL_AMPLITUDE = 2e-8
-_LONE_ROW = 1.5e-4  # what PennyLane adds where rows cannot run together
-_GATES_PER_CALL = 20  # a lone row's fixed cost, in gates
-_RUNS_PER_GRADIENT = 6
+# Rough rates of one core.
+RUNS_PER_GRADIENT = 6
+CALL_SECONDS = 1.5e-3  # to record one call of a circuit, whatever its rows
+BYTE_SECONDS = 1e-9  # for what torch makes in a pass
 
 
+@dataclass
 class Budget:
-    """The cost of one circuit, and the notes on what it has ruled out.
+    """The cost of one row of a circuit or of a model, and the counts that it has lowered.
 
     Attributes
     ----------
-    run, gradient
-        The seconds for one row's state or outputs, and for one row's gradient.
+    run
+        The seconds for one row's state or outputs.
+    share
+        Of a section's time, which the circuits of a model divide between them.
     """
 
-    def __init__(self, circuit: Circuit, n_gates: int, path: str) -> None:
-        n_amplitudes: int = (4 if circuit.may_be_mixed else 2) ** circuit.n_qubits
-        is_fast = path.startswith("fast")
-        per_gate = n_amplitudes * (_FAST_AMPLITUDE if is_fast else _GENERAL_AMPLITUDE)
-        lone_row = (n_gates + _GATES_PER_CALL) * _LONE_ROW * ("a row at a time" in path)
-        self.run = max(n_gates, 1) * per_gate + lone_row
-        self.gradient = _RUNS_PER_GRADIENT * self.run
-        self.state_bytes = 16 * n_amplitudes
-        # Backpropagation keeps a few states for every gate; the adjoint method, a few in all.
-        self.gradient_bytes = self.state_bytes * (4 if is_fast else 3 * n_gates)
-        self.lowered: dict[str, str] = {}
+    run: float
+    state_bytes: int
+    gradient_bytes: int
+    lowered: dict[str, str]
+    share: float = 1.0
+
+    @classmethod
+    def of_circuit(
+        cls, circuit: Circuit, n_gates: int, backend: Backend, lowered: dict[str, str], share: float
+    ) -> "Budget":
+        n_amplitudes = (4 if circuit.may_be_mixed else 2) ** circuit.n_qubits
+        n_states = 3 * n_gates if backend.keeps_states else 4
+        run = backend.seconds(n_gates, n_amplitudes)
+        return cls(run, 16 * n_amplitudes, 16 * n_amplitudes * n_states, lowered, share)
+
+    @classmethod
+    def of_model(cls, model: Model, parts: Sequence["Budget"], lowered: dict[str, str]) -> "Budget":
+        """Every call counts."""
+        calls = [circuit.calls_per_row or 1 for circuit in model.circuits]
+        run = sum(n_calls * part.run for n_calls, part in zip(calls, parts, strict=True))
+        if not model.is_circuit_alone:
+            run += pass_seconds(model, model.survey.row_bytes, not model.survey.is_aligned)
+        n_bytes = (
+            max(part.state_bytes for part in parts),
+            max(part.gradient_bytes for part in parts),
+        )
+        return cls(run, *n_bytes, lowered)
+
+    @property
+    def gradient(self) -> float:
+        return RUNS_PER_GRADIENT * self.run
+
+    @property
+    def section_seconds(self) -> float:
+        return SECTION_SECONDS * self.share
 
     def count(self, what: str, usual: int, least: int, seconds: float, most: int = 2**62) -> int:
         """`usual`, or fewer of `what` if each takes too many `seconds`, or `most` is less."""
         least = min(least, usual)
         self.require(least * seconds)
-        count = max(min(usual, most, math.floor(SECTION_SECONDS / seconds)), least)
+        count = max(min(usual, most, math.floor(self.section_seconds / seconds)), least)
         if count < usual:
             self.lowered[what] = f"{count:,} {what} in place of {usual:,}"
         return count
@@ -60,22 +86,29 @@ class Budget:
         if n_bytes > MOST_BYTES:
             raise NotApplicableError(f"it would take about {n_bytes / 1e9:,.0f} GB of memory")
 
-    @contextmanager
-    def threads(self, model: torch.nn.Module) -> Iterator[None]:
-        """Keeps torch to one thread on a small model.
 
-        Its many short steps gain little from more, and on a busy machine each waits for all.
-        """
-        before = torch.get_num_threads()
-        if before == 1 or self.run > 1e-3 or sum(p.numel() for p in model.parameters()) > 10**5:
-            yield
-            return
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+def pass_seconds(model: Model, row_bytes: int, needs_vmap: bool) -> float:
+    """One row's share of the work around the circuits."""
+    is_alone = needs_vmap and model.why_row_by_row is not None
+    share = 1 if is_alone else min(row_bytes / model.block_bytes, 1)
+    return share * model.survey.n_calls * CALL_SECONDS + row_bytes * BYTE_SECONDS
 
-    def notes(self) -> list[str]:
-        counts = "; ".join(self.lowered.values())
-        return [f"The circuit is costly, so sample counts were lowered: {counts}."] * bool(counts)
+
+@contextmanager
+def few_threads(model: Model) -> Iterator[None]:
+    """Keeps torch to one thread on a small model.
+
+    Its many short steps gain little from more, and on a busy machine each waits for all.
+    """
+    before = torch.get_num_threads()
+    is_small = sum(p.numel() for p in model.module.parameters()) <= 10**5
+    is_small &= all(circuit.n_qubits <= 12 for circuit in model.circuits)
+    is_small &= model.survey.row_bytes < 2**14
+    if before == 1 or not is_small:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from . import text
-from .ranking import MEASURES
+from .ranking import FIGURES
 from .result import Document, Report
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Comparison(Document):
 
         models = self._content["models"]
         frame = pd.DataFrame(index=pd.Index(list(models), name="model"))
-        for key, measure in MEASURES.items():
+        for key, measure in FIGURES.items():
             frame[key] = pd.to_numeric([*map(measure.value, models.values())], errors="coerce")
             if measure.error_key:
                 errors = [*map(measure.error, models.values())]

@@ -5,16 +5,20 @@ from contextlib import contextmanager
 from importlib import metadata
 from typing import Any, get_args
 
-from hqnn_forge._checks import check_choice, check_count
-from hqnn_forge._engine import Circuit, NotApplicableError, undisturbed, workers
-from hqnn_forge.diagnostics._fisher.likelihood import Likelihood
+import torch
 
+from hqnn_forge._checks import check_choice, check_count
+from hqnn_forge._engine import Forward, Model, NotApplicableError, check_local, undisturbed, workers
+from hqnn_forge.diagnostics.fisher import Likelihood
+
+from .budget import few_threads
 from .comparison import Comparison
 from .data import Data, checked_data
 from .findings import findings
 from .ranking import rankings
-from .result import SECTIONS, Report
-from .sections import Sections
+from .result import Report
+from .sections import SECTIONS, circuits
+from .subjects import CircuitSubject, ModelSubject, Subject, reason_for
 
 _PACKAGES = ("hqnn-forge", "pennylane", "pennylane-lightning", "torch")
 
@@ -27,6 +31,7 @@ def diagnose(
     seed: int = 0,
     likelihood: Likelihood | None = None,
     n_jobs: int | None = None,
+    forward: Forward | None = None,
 ) -> Report:
     """Run every diagnostic that applies to a model, and say what is wrong with it.
 
@@ -36,10 +41,10 @@ def diagnose(
     Parameters
     ----------
     model : torch.nn.Module
-        An encoding layer, a classifier, a ``TorchLayer``, or a module that holds one quantum layer.
-    X : array-like of shape (n_samples, n_features), optional
+        Any module that calls QNodes, through a ``TorchLayer`` or bare. A bare one needs `X`.
+    X : array-like of shape (n_samples, ...), or DataLoader, optional
         Inputs as the model takes them; adds the Fisher information and the effective dimension.
-        Of a large ``X`` a sample is measured, and the report says so.
+        Of a large ``X`` a sample is measured, and the report says so. A loader also gives `y`.
     y : array-like of shape (n_samples,), optional
         Class labels, numbers or text; adds the separation before and after the circuit.
     seed : int
@@ -49,11 +54,13 @@ def diagnose(
         Gaussian where it has none.
     n_jobs : int, optional
         Worker processes for a long run, as in scikit-learn. The report does not depend on it.
+    forward : callable, optional
+        ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
     Returns
     -------
     Report
-        A section that does not apply is named under ``skipped``, with the reason.
+        A section that does not apply, or that fails, is named under ``skipped``, with the reason.
 
     Examples
     --------
@@ -67,7 +74,7 @@ def diagnose(
     """
     seed, data = _checked_settings(seed, likelihood), checked_data(X, y)
     with workers(n_jobs):
-        return _report(Circuit(model), data, seed, likelihood)
+        return _report(_examined(model, data, forward), data, seed, likelihood)
 
 
 def compare(
@@ -78,6 +85,7 @@ def compare(
     seed: int = 0,
     likelihood: Likelihood | None = None,
     n_jobs: int | None = None,
+    forward: Forward | None = None,
 ) -> Comparison:
     """Diagnose several models on the same data and draws, and set them side by side.
 
@@ -85,7 +93,7 @@ def compare(
     ----------
     models : mapping of str to torch.nn.Module
         The models, by the names to show.
-    X, y, seed, likelihood, n_jobs
+    X, y, seed, likelihood, n_jobs, forward
         As for `diagnose`.
 
     Examples
@@ -101,14 +109,14 @@ def compare(
     if not models or len(set(map(str, models))) < len(models):
         raise ValueError(f"models must have one or more distinct names, got {list(models)}")
     seed, data = _checked_settings(seed, likelihood), checked_data(X, y)
-    circuits, reports = {}, {}
+    examined, reports = {}, {}
     with workers(n_jobs):
         for name, model in models.items():  # a wrong model is refused before any work
             with blaming(name):
-                circuits[str(name)] = Circuit(model)
-        for name, circuit in circuits.items():
+                examined[str(name)] = _examined(model, data, forward)
+        for name, found in examined.items():
             with blaming(name):
-                reports[name] = _report(circuit, data, seed, likelihood)
+                reports[name] = _report(found, data, seed, likelihood)
     return comparison_of(reports)
 
 
@@ -137,28 +145,76 @@ def _checked_settings(seed: int, likelihood: Likelihood | None) -> int:
     return seed
 
 
-def _report(
-    circuit: Circuit, data: Data | None, seed: int, likelihood: Likelihood | None
-) -> Report:
-    measured, skipped = {}, {}
-    with undisturbed(circuit.model):
-        sections = Sections(circuit, data, seed, likelihood)
-        with sections.budget.threads(circuit.model):
-            for name in SECTIONS:
-                try:
-                    measured[name] = getattr(sections, name)()
-                except NotApplicableError as reason:
-                    skipped[name] = str(reason)
+def _examined(target: Any, data: Data | None, forward: Forward | None) -> Model:
+    """The model, once it is known to have circuits that can be built and may be run."""
+    model = Model(target, forward)
+    if data is not None:
+        model.checked("X", data.inputs, data.needs_gradient)
+    model.require_circuits()
+    for circuit in model.circuits:
+        check_local(circuit.qnode.device)
+    if data is not None and model.is_circuit_alone:
+        try:
+            with torch.no_grad():
+                ((circuit, inputs),) = model.inputs_reaching(data.inputs[:1])
+                circuit.bind(inputs[:, 0])
+        except NotApplicableError:
+            raise
+        except (RuntimeError, ValueError, IndexError) as error:
+            shape = data.inputs.shape
+            raise ValueError(f"the model does not take X of shape {shape}: {error}") from error
+    return model
+
+
+def _report(model: Model, data: Data | None, seed: int, likelihood: Likelihood | None) -> Report:
+    subject = ModelSubject(model, data, seed, likelihood)
+    with undisturbed(model.module), few_threads(model):
+        records = circuits.records(subject)
+        if len(records) == 1:
+            content = _measured(subject.circuits[0], subject)
+        else:
+            for record, own in zip(records, subject.circuits, strict=True):
+                record |= _measured(own, None) | {"engine": _engine(own)}
+            content = _measured(None, subject)
+        engine = "; ".join(dict.fromkeys(map(_engine, subject.circuits)))
+    notes = list(dict.fromkeys(subject.notes))
+    if subject.lowered:
+        counts = "; ".join(subject.lowered.values())
+        notes.insert(0, f"The circuit is costly, so sample counts were lowered: {counts}.")
+    content = {"circuits": records, **content}
+    plot_data = content.pop("plot_data")
     return Report(
         {
-            "model": type(circuit.model).__name__,
-            "findings": findings(measured),
-            **measured,
-            "skipped": skipped,
-            "notes": [*sections.budget.notes(), *dict.fromkeys(sections.notes)],
-            "engine": sections.engine,
+            "model": type(model.module).__name__,
+            "findings": findings(content),
+            **content,
+            "notes": notes,
+            "engine": engine,
             "seed": seed,
             "versions": {package: metadata.version(package) for package in _PACKAGES},
-            "plot_data": sections.plot_data,
+            "plot_data": plot_data,
         }
     )
+
+
+def _measured(circuit: CircuitSubject | None, model: ModelSubject | None) -> dict[str, Any]:
+    """The sections of the subjects that are given, and the reasons for those that are skipped."""
+    measured, skipped, plot_data = {}, {}, {}
+    for section in SECTIONS:
+        subject: Subject | None = model if section.is_of_model else circuit
+        if subject is None:
+            continue
+        try:
+            measured[section.name] = section.measure(subject)
+        except Exception as error:  # the other sections may still have something to say
+            skipped[section.name] = reason_for(error)
+        else:
+            plot_data |= {k: v for k, v in subject.plot_data.items() if k == section.name}
+    return measured | {"skipped": skipped, "plot_data": plot_data}
+
+
+def _engine(subject: CircuitSubject) -> str:
+    try:
+        return str(subject.backend)
+    except Exception as error:  # which has also skipped the circuit's sections
+        return f"none, as {reason_for(error)}"

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable
 from itertools import combinations
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import Any
 
 from hqnn_forge._text import Record
 
-from .tables import skipped_lines, with_error
+from .parts import Figure, with_error
+from .sections import SECTIONS
+from .tables import skipped_lines
 
 STANDARD_ERRORS = 2
 ROUNDING = 1e-14
@@ -18,68 +20,26 @@ LEGEND = (
 )
 
 
-class Measure(NamedTuple):
-    """A figure of a report, by the keys that lead to it. Only those with an error are ranked."""
-
-    label: str
-    section: str
-    key: str
-    error_key: str | None = None
-    sample_key: str | None = None  # a sample size that biases the figure
-
-    def record(self, report: Record) -> Record:
-        for key in self.section.split("."):
-            report = report.get(key, {})
-        return report
-
-    def value(self, report: Record) -> Any:
-        return self.record(report).get(self.key)
-
-    def error(self, report: Record) -> Any:
-        return self.record(report).get(self.error_key or "")
-
-
-MEASURES = {
-    "n_qubits": Measure("qubits", "circuit", "n_qubits"),
-    "depth": Measure("depth", "circuit", "depth"),
-    "n_two_qubit_gates": Measure("two-qubit gates", "circuit", "n_two_qubit_gates"),
-    "n_weights": Measure("weights", "usage", "n_weights"),
-    "n_dead_weights": Measure("dead weights", "usage", "n_dead_weights"),
-    "quantum_fisher_rank": Measure("quantum Fisher rank", "quantum_fisher", "rank"),
-    "gradient_variance": Measure(
-        "variance per live weight", "gradient_variance", "live_variance", "live_variance_error"
-    ),
-    "effective_dimension": Measure(
-        "effective dimension",
-        "effective_dimension",
-        "effective_dimension",
-        "standard_error",
-        "n_rows",
-    ),
-    "expressibility": Measure(
-        "divergence from Haar", "expressibility", "expressibility", "standard_error", "n_pairs"
-    ),
-    "frame_potential": Measure("frame potential / Haar", "frame_potential", "ratio", "ratio_error"),
-    "entangling_capability": Measure(
-        "entangling capability", "entangling_capability", "entangling_capability", "standard_error"
-    ),
-    "readout_accuracy": Measure(
-        "readout accuracy", "separation.linear_readout", "features", "features_error"
-    ),
-}
+# Counts come first, and then the sampled figures.
+FIGURES = dict(
+    sorted(
+        (item for section in SECTIONS for item in section.figures.items()),
+        key=lambda item: item[1].error_key is not None,
+    )
+)
 
 
 def rankings(models: Record) -> dict[str, Any]:
     """For each sampled figure that two models have, their order or the reason why there is none."""
     found = {}
-    for key, measure in MEASURES.items():
+    for key, measure in FIGURES.items():
         having = {name: model for name, model in models.items() if measure.value(model) is not None}
         if measure.error_key and len(having) > 1:
             found[key] = _ranking(measure, having)
     return found
 
 
-def _ranking(measure: Measure, models: Record) -> dict[str, Any]:
+def _ranking(measure: Figure, models: Record) -> dict[str, Any]:
     records = [measure.record(model) for model in models.values()]
     if any(record.get("saturated") for record in records):
         return {"not_ranked": "saturated"}
@@ -104,7 +64,7 @@ def letters(names: Iterable[str]) -> dict[str, str]:
 def table(comparison: Record) -> list[list[str]]:
     """A row for each figure: its label, a cell for each model, and their order."""
     models, rows = comparison["models"], []
-    for key, measure in MEASURES.items():
+    for key, measure in FIGURES.items():
         cells = [_cell(measure, model) for model in models.values()]
         if any(cell != "-" for cell in cells):
             ranking = comparison["rankings"].get(key)
@@ -114,7 +74,7 @@ def table(comparison: Record) -> list[list[str]]:
     return rows
 
 
-def _cell(measure: Measure, report: Record) -> str:
+def _cell(measure: Figure, report: Record) -> str:
     value, error = measure.value(report), measure.error(report)
     if value is None:
         return "-"
@@ -140,7 +100,7 @@ def remarks(models: Record) -> list[str]:
     holders: dict[str, list[str]] = {}
     for name, letter in letters(models).items():
         model = models[name]
-        skipped = [f"Skipped {line}" for line in skipped_lines(model["skipped"])]
+        skipped = [f"Skipped {line}" for line in skipped_lines(model)]
         for line in (*skipped, *model["notes"], f"Engine: {model['engine']}"):
             holders.setdefault(line, []).append(letter)
     return [f"{line} ({', '.join(held)})" for line, held in holders.items()]

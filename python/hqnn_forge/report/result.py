@@ -9,24 +9,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from hqnn_forge import _json
-from hqnn_forge._files import check_destination, replacing
+from hqnn_forge._files import REPORT_SUFFIXES, check_destination, replacing
 
 from . import text
+from .parts import circuit_reports
+from .sections import SECTIONS
 
-FORMAT_VERSION = 1
-SUFFIXES = (".html", ".json")
-SECTIONS = (
-    "circuit",
-    "usage",
-    "gradient_variance",
-    "fisher_information",
-    "quantum_fisher",
-    "effective_dimension",
-    "expressibility",
-    "frame_potential",
-    "entangling_capability",
-    "separation",
-)
+FORMAT_VERSION = 2  # the first has no `circuits`, and is read as it is
 
 
 class Document(ABC):
@@ -55,7 +44,7 @@ class Document(ABC):
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write one self-contained ``.html`` page or a ``.json`` file, completely or not at all."""
-        as_page = check_destination(file, SUFFIXES) == ".html"
+        as_page = check_destination(file, REPORT_SUFFIXES) == ".html"
         with replacing(file) as stream:
             body = self._html(whole_page=True) if as_page else _json.dumps(self._content)
             stream.write(f"{body}\n".encode())
@@ -72,7 +61,7 @@ class Document(ABC):
         stored = Path(file).read_bytes()
         try:
             content = json.loads(stored)
-            if (version := content["format_version"]) == FORMAT_VERSION:
+            if (version := content["format_version"]) in range(1, FORMAT_VERSION + 1):
                 document = cls(content)
                 document._check()
                 return document
@@ -82,7 +71,7 @@ class Document(ABC):
                 f"{file} is damaged or is not a {cls.__name__} saved as JSON: {cause}"
             ) from error
         raise ValueError(
-            f"{file} has format_version {version!r}, but this hqnn-forge reads {FORMAT_VERSION}; "
+            f"{file} has format_version {version!r}, but this hqnn-forge reads 1 to {FORMAT_VERSION}; "
             "a later format needs a later release"
         )
 
@@ -104,7 +93,15 @@ class Report(Document):
         return page.report(self._content, whole_page)
 
     def _check(self) -> None:
-        for name in ("plot_data", *SECTIONS):
-            if name not in self._content and name not in self._content["skipped"]:
+        content = self._content
+        several = circuit_reports(content)
+        needed = [(own, "plot_data") for own in (content, *several)]
+        if content["format_version"] > 1:
+            needed.append((content, "circuits"))
+        for section in SECTIONS:
+            owners = several if several and not section.is_of_model else [content]
+            needed += [(own, section.name) for own in owners]
+        for own, name in needed:
+            if name not in own and name not in own["skipped"]:
                 raise KeyError(name)
         str(self)

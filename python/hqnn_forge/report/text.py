@@ -8,13 +8,13 @@ from hqnn_forge._text import Record, printable, wrapped
 
 from . import ranking
 from .findings import unchecked
-from .tables import skipped_lines, tables, versions_line
+from .tables import cards, skipped_lines, versions_line
 
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 def report(content: Record) -> str:
-    parts = tables(content)
+    parts = [card.table for card in cards(content)]
     # The simple tables share one set of columns, so the eye can run down the figures.
     simple = [row for table in parts if not table.has_header for row in table.rows]
     lines = iter(_text.aligned(simple, "<><"))
@@ -27,7 +27,7 @@ def report(content: Record) -> str:
         body = own if table.has_header else [next(lines) for _ in own]
         paragraphs.append([printable(f"{table.title} ({table.detail})"), *body])
     paragraphs += [
-        _listed("Skipped", skipped_lines(content["skipped"])),
+        _listed("Skipped", skipped_lines(content)),
         _listed("Notes", content["notes"]),
         [
             wrapped(f"Engine: {content['engine']}; seed {content['seed']}"),

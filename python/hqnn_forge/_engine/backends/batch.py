@@ -1,105 +1,65 @@
-"""A circuit at many rows of inputs and weights: the question, and the interface of its answers."""
+"""The interface to a circuit's results at many rows of inputs and weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import pennylane as qml
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge._checks import check_fits_in_memory
+from hqnn_forge._engine.blocks import row_blocks, take_rows
+from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients
+from hqnn_forge._engine.trace.rows import Request
 
-from .jobs import Reduce, slices_of
-
-BLOCK_BYTES = 2**25
+from .jobs import Reduce
 
 
-class NotApplicableError(ValueError, RuntimeError):
-    """The measure is not defined for this model."""
+class Backend(NamedTuple):
+    """Which way circuits run, why, and what that costs.
+
+    The rates are rough seconds of one core, and do not depend on the machine.
+    """
+
+    description: str
+    amplitude_seconds: float  # for a gate on one amplitude
+    keeps_states: bool  # a gradient holds a state for every gate, not a few in all
+    why_row_by_row: str | None = None
+
+    def __str__(self) -> str:
+        if self.why_row_by_row is None:
+            return self.description
+        return f"{self.description}; a row at a time, as {self.why_row_by_row}"
+
+    def seconds(self, n_gates: int, n_amplitudes: int) -> float:
+        """For one row's state or outputs."""
+        seconds = max(n_gates, 1) * n_amplitudes * self.amplitude_seconds
+        if self.why_row_by_row is not None:
+            seconds += (n_gates + 20) * 1.5e-4  # PennyLane's cost for each gate, and for a call
+        return seconds
 
 
 def check_states_fit(n_wires: int, mixed: bool, n_kept: int = 0) -> None:
     check_fits_in_memory(
-        f"simulating {n_wires} qubits" + " with noise" * mixed,
+        f"simulating {n_wires} qubits{' with noise' if mixed else ''}",
         (4 + n_kept) * 16 * (4 if mixed else 2) ** n_wires,
         "use fewer wires",
     )
 
 
-def row_blocks(n_rows: int, row_bytes: int, budget: int = BLOCK_BYTES) -> list[slice]:
-    """Slices of the rows that each take about `budget` bytes."""
-    return slices_of(n_rows, max(budget // max(row_bytes, 1), 1))
-
-
-@dataclass(frozen=True)
-class Request:
-    """Calls of a QNode, one a row.
-
-    Attributes
-    ----------
-    arguments
-        Float64 CPU tensors by argument name. The first axis is the rows, or 1 for a shared value.
-    wires
-        The register's wires in order, or None for those that the circuit uses.
-    wrt
-        The arguments that `Batch.jacobian` differentiates by.
-    period
-        A hint that the weights change only every so many rows; 0 for none.
-    """
-
-    qnode: qml.QNode
-    arguments: Mapping[str, Tensor]
-    n_rows: int
-    wires: Sequence[Hashable] | None
-    wrt: tuple[str, ...] = ()
-    period: int = 0
-
-    def rows(self, block: slice) -> "Request":
-        arguments = {name: take_rows(value, block) for name, value in self.arguments.items()}
-        return replace(self, arguments=arguments, n_rows=block.stop - block.start, period=0)
-
-    def with_row_leaves(self) -> "Request":
-        """Gives each row its own leaf of the `wrt` arguments, so that gradients stay apart."""
-        if not self.wrt:
-            return self
-        arguments = {name: value.detach() for name, value in self.arguments.items()}
-        for name in self.wrt:
-            value = arguments[name].clone() if arguments[name].is_inference() else arguments[name]
-            arguments[name] = value.expand(self.n_rows, *value.shape[1:]).requires_grad_()
-        return replace(self, arguments=arguments)
-
-    def gradients(self, results: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Tensor:
-        """One backward pass to the row leaves, as (n_rows, entries)."""
-        leaves = [self.arguments[name] for name in self.wrt]
-        return flat_gradients(results, cotangents, leaves, self.n_rows)
-
-    def derivatives(self, result: Tensor) -> Tensor:
-        """Of a result with many entries for each row, as (n_rows, entries, *result.shape[1:])."""
-        leaves = [self.arguments[name] for name in self.wrt]
-        n_entries = sum(leaf[0].numel() for leaf in leaves)
-        derivatives = result.new_zeros(self.n_rows, n_entries, *result.shape[1:])
-        if not result.requires_grad:
-            return derivatives
-        # A backward pass is linear in its cotangent, and its derivative by that is a forward one.
-        cotangent = torch.zeros_like(result, requires_grad=True)
-        slopes = torch.autograd.grad(
-            result, leaves, cotangent, create_graph=True, materialize_grads=True
-        )
-        sums = torch.cat([slope.reshape(self.n_rows, -1).sum(dim=0) for slope in slopes])
-        for entry, total in enumerate(sums):
-            derivatives[:, entry] = torch.autograd.grad(
-                total, cotangent, retain_graph=True, materialize_grads=True
-            )[0]
-        return derivatives
-
-
-def take_rows(value: Tensor, block: slice) -> Tensor:
-    return value if len(value) == 1 else value[block]
+def with_row_leaves(request: Request) -> Request:
+    """Gives each row its own leaf of the `wrt` arguments, so that gradients stay apart."""
+    if not request.wrt:
+        return request
+    arguments = {name: value.detach() for name, value in request.arguments.items()}
+    for name in request.wrt:
+        value = arguments[name].to("cpu", torch.float64, copy=arguments[name].is_inference())
+        arguments[name] = value.expand(request.n_rows, *value.shape[1:]).requires_grad_()
+    return replace(request, arguments=arguments)
 
 
 def flat_gradients(
@@ -128,16 +88,17 @@ class Batch(ABC):
 
     Attributes
     ----------
-    path
-        Which way the circuits run, and why.
     returned
         What the circuit function returned: its measurements, in the user's nesting.
     """
 
     request: Request
-    path: str
     returned: Any
     wires: Sequence[Hashable]
+
+    @property
+    @abstractmethod
+    def backend(self) -> Backend: ...
 
     @abstractmethod
     def outputs(self) -> Tensor:
@@ -164,7 +125,7 @@ class Batch(ABC):
         with recording_gradients():
             outputs = self.outputs()
         seeds = each_cotangent(outputs, cotangents)
-        columns = [self.request.gradients([outputs], [seed]) for seed in seeds]
+        columns = [self.gradients([outputs], [seed]) for seed in seeds]
         return outputs.detach(), torch.stack(columns, dim=1)
 
     def first_gradient(self) -> Tensor:
@@ -181,7 +142,31 @@ class Batch(ABC):
                 states = self.states()
             except NotApplicableError:
                 states = self.density_matrices()
-            return states.detach(), self.request.derivatives(states)
+            return states.detach(), self.derivatives(states)
+
+    def gradients(self, results: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Tensor:
+        """One backward pass to the row leaves, as (n_rows, entries)."""
+        leaves = [self.request.arguments[name] for name in self.request.wrt]
+        return flat_gradients(results, cotangents, leaves, self.request.n_rows)
+
+    def derivatives(self, result: Tensor) -> Tensor:
+        """Of a result with many entries for each row, as (n_rows, entries, *result.shape[1:])."""
+        leaves = [self.request.arguments[name] for name in self.request.wrt]
+        n_rows, n_entries = len(result), sum(leaf[0].numel() for leaf in leaves)
+        derivatives = result.new_zeros(n_rows, n_entries, *result.shape[1:])
+        if not result.requires_grad:
+            return derivatives
+        # A backward pass is linear in its cotangent, and its derivative by that is a forward one.
+        cotangent = torch.zeros_like(result, requires_grad=True)
+        slopes = torch.autograd.grad(
+            result, leaves, cotangent, create_graph=True, materialize_grads=True
+        )
+        sums = torch.cat([slope.reshape(n_rows, -1).sum(dim=0) for slope in slopes])
+        for entry, total in enumerate(sums):
+            derivatives[:, entry] = torch.autograd.grad(
+                total, cotangent, retain_graph=True, materialize_grads=True
+            )[0]
+        return derivatives
 
 
 def first_of(outputs: Tensor) -> Tensor:
@@ -203,12 +188,17 @@ class Pieces(Batch):
         request: Request,
         blocks: list[slice],
         bind: Callable[[Request], Batch],
-        note: str = "",
+        why_row_by_row: str | None = None,
     ) -> None:
         self.request, self._blocks, self._bind = request, blocks, bind
         self._first = bind(request.rows(blocks[0]))
-        self.path = self._first.path + note
+        self._why_row_by_row = why_row_by_row
         self.returned, self.wires = self._first.returned, self._first.wires
+
+    @property
+    def backend(self) -> Backend:
+        own = self._first.backend
+        return own._replace(why_row_by_row=self._why_row_by_row or own.why_row_by_row)
 
     def _pieces(self) -> Iterator[Batch]:
         yield self._first

@@ -1,17 +1,18 @@
 """Chooses how a request runs."""
 
 from contextlib import nullcontext
-from functools import partial
 
+import pennylane as qml
+import torch
+
+from hqnn_forge._engine.blocks import row_blocks
+from hqnn_forge._engine.errors import UnsupportedError, UntraceableError
 from hqnn_forge._engine.isolation import recording_gradients
-from hqnn_forge._engine.trace.decomposition import UnsupportedError
-from hqnn_forge._engine.trace.devices import is_plain_mixed, slow_reason
-from hqnn_forge._engine.trace.tapes import record
-from hqnn_forge._engine.trace.tracing import UntraceableError
-from hqnn_forge._tensors import is_under_transform
+from hqnn_forge._engine.trace.devices import slow_reason
+from hqnn_forge._engine.trace.rows import Request
+from hqnn_forge._tensors import is_batched
 
-from .batch import Batch, Pieces, Request, row_blocks
-from .density import DensityBatch
+from .batch import Batch, Pieces, with_row_leaves
 from .lightning import LightningBatch
 from .pennylane import PennyLaneBatch
 from .self_test import lightning_fault
@@ -19,43 +20,38 @@ from .self_test import lightning_fault
 BACKPROP_BYTES = 2**29
 
 
+def why_not_lightning(qnode: qml.QNode) -> str | None:
+    """What keeps a QNode off the fast path, whatever its gates."""
+    return lightning_fault() or slow_reason(qnode.device)
+
+
 def bind(request: Request) -> Batch:
     """The fastest batch that gives the request's exact results."""
-    mixed = is_plain_mixed(request.qnode.device)
-    reason = lightning_fault() or (None if mixed else slow_reason(request.qnode))
-    if any(map(is_under_transform, request.arguments.values())):
-        reason = "a torch.func transform or forward mode is active"
-    with recording_gradients() if request.wrt else nullcontext():
-        if reason is None:
-            try:
-                return (DensityBatch if mixed else LightningBatch)(request.with_row_leaves())
-            except UnsupportedError as error:
-                reason = str(error)
-            except UntraceableError as error:
-                return _row_by_row(request, error)
-        blocks = row_blocks(request.n_rows, _backprop_bytes(request), BACKPROP_BYTES)
-        return Pieces(request, blocks, partial(_bind_general, reason=reason))
+    if reason := why_not_lightning(request.qnode):
+        return _general(request, reason)
+    try:
+        with recording_gradients() if request.wrt else nullcontext():
+            return LightningBatch(with_row_leaves(request))
+    except UnsupportedError as error:
+        return _general(request, str(error))
+    except UntraceableError as error:
+        if any(map(is_batched, request.arguments.values())):  # only the caller can part these rows
+            raise
+        blocks = [slice(row, row + 1) for row in range(request.n_rows)]
+        return Pieces(request, blocks, bind, str(error))
 
 
-def _bind_general(request: Request, reason: str) -> Batch:
-    with recording_gradients() if request.wrt else nullcontext():
-        try:
-            return PennyLaneBatch(request.with_row_leaves(), reason)
-        except (UnsupportedError, UntraceableError) as error:
-            return _row_by_row(request, error)
-
-
-def _row_by_row(request: Request, cause: Exception) -> Batch:
-    blocks = [slice(row, row + 1) for row in range(request.n_rows)]
-    return Pieces(request, blocks, bind, f"; a row at a time, as {cause}")
-
-
-def _backprop_bytes(request: Request) -> int:
-    """About what one row holds on to: a state, or under noise a density matrix, for each gate."""
-    if request.n_rows == 1:
-        return 1
-    tape, _ = record(request.qnode, {k: v[0].clone() for k, v in request.arguments.items()})
-    n_wires = len(request.wires or tape.wires)
-    n_gates = len(tape.operations) + sum(value[0].numel() for value in request.arguments.values())
+def _general(request: Request, reason: str) -> Batch:
+    """In blocks, as each row holds on to a state, or under noise a matrix, for each gate."""
+    with torch.no_grad():
+        first = request.function(request.first_row())
+    n_wires = len(request.wires or first.tape.wires)
+    n_gates = len(first.tape.operations) + sum(v[0].numel() for v in request.arguments.values())
     mixed = request.qnode.device.name == "default.mixed"
-    return int(16 * (4 * 4**n_wires if mixed else 2**n_wires) * n_gates)
+    row_bytes = 16 * (4 * 4**n_wires if mixed else 2**n_wires) * n_gates
+
+    def piece(part: Request) -> Batch:
+        with recording_gradients():
+            return PennyLaneBatch(with_row_leaves(part), reason, first)
+
+    return Pieces(request, row_blocks(request.n_rows, row_bytes, BACKPROP_BYTES), piece)

@@ -1,22 +1,22 @@
-"""A list of Lightning calls, run on tables of angles in this process or in workers.
+"""A program on tables of angles, run by Lightning in this process or in workers.
 
 Lightning holds the GIL, so a second core takes a second process. Workers import this module and no
 more: it loads neither torch nor PennyLane, and they start in a fraction of a second.
 """
 
-import functools
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import is_integer
+from hqnn_forge._engine.blocks import slices_of
+from hqnn_forge._engine.program.program import Program
 
 Array = NDArray[Any]
 Reduce = Callable[[NDArray[np.complex128]], Array]
@@ -28,85 +28,18 @@ CACHED_AMPLITUDES = 2**16
 _RESULTS = ("states", "values", "jacobian", "initial_bras")
 
 
-class Column(NamedTuple):
-    """Where a real scalar parameter lies in the tables of a trace or a job."""
-
-    table: int
-    column: int
-
-
-class Gate(NamedTuple):
-    """As in `cpp/engine/program.hpp`, with the name of Lightning's method."""
-
-    method: str
-    wires: tuple[int, ...]
-    inverse: bool = False
-    matrix: Array | None = None
-    slots: Sequence[int] = ()
-    terms: Sequence[int] = ()
-
-
-class Term(NamedTuple):
-    slot: int
-    coefficient: float
-    x: int
-    z: int
-
-
-@dataclass(frozen=True)
-class Program:
-    n_qubits: int
-    mixed: bool
-    n_slots: int
-    terms: list[Term]
-    gates: list[Gate]
-    stages: list[list[Gate]]
-
-    @cached_property
-    def compiled(self) -> _core.Program:
+def _compiled(program: Program) -> _core.Program:
+    if _core.Program not in program.derived:
         from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
-        place = {id(gate): index for index, gate in enumerate(self.gates)}
-        stages = [[place[id(gate)] for gate in stage] for stage in self.stages]
-        return _core.Program(
-            StateVectorC128,
-            self.n_qubits,
-            self.mixed,
-            self.n_slots,
-            self.terms,
-            self.gates,
-            stages,
+        place = {id(gate): index for index, gate in enumerate(program.gates)}
+        stages = [[place[id(gate)] for gate in stage] for stage in program.stages]
+        sizes = program.n_qubits, program.mixed, program.n_slots
+        program.derived[_core.Program] = _core.Program(
+            StateVectorC128, *sizes, program.terms, program.gates, stages
         )
-
-    def reaching(self, words: Sequence[tuple[int, int]]) -> "Program":
-        """The program without the gates that cannot affect the expectations of these words."""
-        if self.mixed:
-            return self
-        bits = functools.reduce(operator.or_, (x | z for x, z in words), 0)
-        if bits not in self._light_cones:
-            self._light_cones[bits] = self._light_cone(bits)
-        return self._light_cones[bits]
-
-    @cached_property
-    def _light_cones(self) -> dict[int, "Program"]:
-        return {}
-
-    def _light_cone(self, bits: int) -> "Program":
-        measured = {wire for wire in range(self.n_qubits) if bits >> (self.n_qubits - 1 - wire) & 1}
-
-        def inside(last_first: Iterable[Gate], cone: set[int]) -> Iterator[Gate]:
-            for gate in last_first:
-                if cone.intersection(gate.wires):
-                    cone.update(gate.wires)
-                    yield gate
-
-        gates = list(inside(reversed(self.gates), set(measured)))[::-1]
-        if len(gates) == len(self.gates):
-            return self
-        return replace(self, gates=gates, stages=[list(inside(s, measured)) for s in self.stages])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    compiled: _core.Program = program.derived[_core.Program]
+    return compiled
 
 
 @dataclass(frozen=True)
@@ -146,7 +79,7 @@ class Job:
 
     def _fill(self, arguments: dict[str, Any]) -> dict[str, Array]:
         words = arguments.get("words")
-        (self.program if words is None else self.program.reaching(words)).compiled.run(
+        _compiled(self.program if words is None else self.program.reaching(words)).run(
             self.n_rows, self.period, self.tables, self.columns, self.initial, **arguments
         )
         return {name: arguments[name] for name in _RESULTS if name in arguments}
@@ -172,10 +105,6 @@ class Job:
         row_work = n_passes * (len(self.program.gates) + 1) * (2**self.program.n_qubits + 32)
         size = max(TASK_WORK // row_work, 2)
         return slices_of(self.n_rows, size // multiple * multiple or size)
-
-
-def slices_of(n_rows: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
 def _cut(value: Any, block: slice) -> Any:

@@ -18,9 +18,8 @@ from pennylane.measurements import (
 from scipy import sparse
 from torch import Tensor
 
+from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import patched
-
-from .batch import NotApplicableError
 
 
 def has_real_outputs(measurements: Sequence[MeasurementProcess]) -> bool:
@@ -86,6 +85,18 @@ def measure_states(
             else qml.devices.qubit.measure(m.map_wires(index), cube, is_state_batched=True)
             for m in measurements
         ]
+    return side_by_side(results, len(states))
+
+
+def measure_density_matrices(
+    measurements: Sequence[MeasurementProcess], states: Tensor, index: Mapping[Hashable, int]
+) -> Tensor:
+    """As `measure_states`, for flattened density matrices."""
+    check_real_outputs(measurements)
+    cube = states.reshape(-1, *[2] * (2 * len(index)))
+    with qml.QueuingManager.stop_recording(), smooth_probabilities():
+        own = [for_backpropagation(m, list(index)).map_wires(index) for m in measurements]
+        results = [qml.devices.qubit_mixed.measure(m, cube, True) for m in own]
     return side_by_side(results, len(states))
 
 

@@ -1,186 +1,169 @@
-"""The general path: ordinary PennyLane execution, broadcast over the rows where it can be."""
+"""The general path: ordinary PennyLane execution, for all rows at once where `vmap` takes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import pennylane as qml
 import torch
 from pennylane.devices import DefaultMixed, DefaultQubit
 from pennylane.measurements import CountsMP, MeasurementProcess, StateMP
 from pennylane.operation import Channel, Operator
-from pennylane.ops import MidMeasure
-from pennylane.ops.qubit.attributes import supports_broadcasting
+from pennylane.ops import MidMeasure, Pow, Prod
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine.trace.decomposition import (
-    UnsupportedError,
-    decompose,
-    is_given_matrix,
-    parameters_of,
-)
+from hqnn_forge._engine.errors import NotApplicableError, UnsupportedError, UntraceableError
+from hqnn_forge._engine.trace.decomposition import decompose, parts_of, with_replaced
 from hqnn_forge._engine.trace.devices import (
     exact_device,
     exact_transforms,
     holds_qubits,
     is_stock_simulator,
     is_transformed_device,
-    takes_batches,
 )
-from hqnn_forge._engine.trace.tapes import record, used_wires
-from hqnn_forge._engine.trace.tracing import (
-    ROTATIONS,
-    bound_operations,
-    trace,
-    varies,
-    with_parameters,
-)
-from hqnn_forge._tensors import is_wrapped
+from hqnn_forge._engine.trace.reading import Row
+from hqnn_forge._engine.trace.rows import Request, for_each_row, record_steadily
+from hqnn_forge._engine.trace.tapes import Recording, used_wires
+from hqnn_forge._tensors import is_batched
 
-from .batch import Batch, NotApplicableError, Request, check_states_fit
+from .batch import Backend, Batch, check_states_fit
 from .measuring import check_real_outputs, for_backpropagation, side_by_side, smooth_probabilities
 
-
-def _is_differentiated(op: Operator) -> bool:
-    return torch.is_grad_enabled() and any(getattr(p, "requires_grad", False) for p in op.data)
-
-
-def takes_a_batch(op: Operator) -> bool:
-    """Whether PennyLane's simulators broadcast the gate, and keep its gradient in torch."""
-    # IsingXY's matrix leaves for NumPy, and default.mixed detaches a batch of phase shifts.
-    faulty = isinstance(op, qml.IsingXY | qml.PhaseShift | qml.U1 | qml.U2 | qml.U3)
-    return not faulty and (op in supports_broadcasting or isinstance(op, qml.GlobalPhase))
+_GENERAL = Backend("general: PennyLane", 2e-8, keeps_states=True)
+_ROTATIONS = (qml.Rot, qml.CRot, qml.U2, qml.U3)
 
 
-def transformed(qnode: qml.QNode, tape: QuantumScript) -> QuantumScript:
-    """A row's tape after the QNode's transforms, if these change only its operations."""
+def _in_torch(operations: Sequence[Operator]) -> list[Operator]:
+    """The same gates, in forms whose matrices PennyLane gets right from tensors."""
+
+    def is_sound(op: Operator) -> bool:
+        # A product drops imaginary parts, and a power picks its root by `requires_grad`.
+        return not isinstance(op, Prod | Pow) or not any(map(torch.is_tensor, op.data))
+
+    def parts(op: Operator) -> list[Operator] | None:
+        try:
+            return parts_of(op)
+        except UnsupportedError:
+            return None
+
+    def uniform(op: Operator) -> Operator:  # these fail on a mixture of floats and tensors
+        if isinstance(op, _ROTATIONS) and any(map(torch.is_tensor, op.data)):
+            return with_replaced(op, lambda angle: torch.as_tensor(angle, dtype=torch.float64))
+        return op
+
+    return list(map(uniform, decompose(operations, is_sound, parts)))
+
+
+def execute_exactly(
+    qnode: qml.QNode, tape: QuantumScript, wires: Sequence[Hashable], pure: bool = False
+) -> list[Any]:
+    """A result for each measurement, without shots, and by backpropagation where that can be."""
     tapes, combine = exact_transforms(qnode)([tape])
-    result = object()
-    untouched = len(tapes) == 1 and tapes[0].measurements == tape.measurements
-    if not (untouched and combine([result])[0] is result):
-        raise UnsupportedError("a transform of the QNode changes what is measured")
-    return tapes[0]
+    if not is_transformed_device(qnode.device):  # whose transform must see the gates as written
+        tapes = [each.copy(operations=_in_torch(each.operations)) for each in tapes]
+    kinds = {type(op) for each in (tape, *tapes) for op in each.operations}
+    noisy = any(issubclass(kind, Channel | qml.QubitDensityMatrix) for kind in kinds)
+    if isinstance(tape.measurements[0], StateMP):
+        _check_has_state(qnode.device, len(tapes))
+    if pure:
+        _check_is_pure(qnode.device, noisy, MidMeasure in kinds)
+    device, method = exact_device(qnode, wires, noisy, MidMeasure in kinds, pure)
+    parameters = [p for p in tape.get_parameters(trainable_only=False) if torch.is_tensor(p)]
+    if method != "backprop" and any(map(is_batched, parameters)):
+        raise UntraceableError("the device takes no batch")
+    # Backpropagation keeps the state before each gate that it differentiates.
+    keeps_states = method == "backprop" and torch.is_grad_enabled()
+    n_kept = sum(p.requires_grad for p in parameters) if keeps_states else 0
+    check_states_fit(len(wires), noisy or isinstance(device, DefaultMixed), n_kept)
+    mode = qnode.execute_kwargs["postselect_mode"]
+    with smooth_probabilities():
+        found = qml.execute(tapes, device, method, interface="torch", postselect_mode=mode)
+    (results,) = combine(found)
+    return list(results) if len(tape.measurements) > 1 else [results]
 
 
-def broadcast_operations(qnode: qml.QNode, tape: QuantumScript) -> list[Operator]:
-    """A row's operations after the QNode's transforms, as gates that take a batch of angles."""
-    if not takes_batches(qnode.device):
-        raise UnsupportedError("the device takes no batch")
+def _check_has_state(device: qml.devices.Device, n_tapes: int) -> None:
+    if not holds_qubits(device):
+        raise NotApplicableError(f"this needs qubits, but the device is {device.name}")
+    if n_tapes != 1:
+        raise NotApplicableError(
+            f"this needs one state for a row, but the QNode's transforms run {n_tapes} circuits"
+        )
 
-    def broadcasts(op: Operator) -> bool:
-        if isinstance(op, MidMeasure):
-            raise UnsupportedError("the circuit measures midway")
-        if takes_a_batch(op) or not any(isinstance(p, Tensor) for p in parameters_of(op)):
-            return True
-        if isinstance(op, Channel):
-            return not any(is_wrapped(p) for p in op.data if isinstance(p, Tensor))
-        # A device's transform has to see the gates as written.
-        if is_transformed_device(qnode.device) or (
-            is_given_matrix(op) and any(map(varies, op.data))
-        ):
-            raise UnsupportedError(f"{op.name} takes no batch")
-        return False
 
-    return decompose(transformed(qnode, tape).operations, broadcasts)
+def _check_is_pure(device: qml.devices.Device, noisy: bool, midway: bool) -> None:
+    causes = {
+        "noise": noisy,
+        "a measurement midway": midway,
+        "a transformed device, which may add noise": is_transformed_device(device)
+        and not isinstance(device, DefaultQubit),
+    }
+    for cause in filter(causes.get, causes):
+        raise NotApplicableError(f"this needs pure states, but the circuit has {cause}")
 
 
 class PennyLaneBatch(Batch):
-    """One tape, for a single row or broadcast over several."""
+    """`first` is the recording of one of the request's rows."""
 
-    def __init__(self, request: Request, reason: str) -> None:
-        self.request, self.path = request, f"general: PennyLane, as {reason}"
-        qnode = request.qnode
-        if request.n_rows == 1:
-            row = {name: value[0].clone() for name, value in request.arguments.items()}
-            tape, self.returned = record(qnode, row)
-            operations = [
-                with_parameters(op, op.data) if isinstance(op, ROTATIONS) else op
-                for op in tape.operations
-            ]
-            self._transforms = exact_transforms(qnode)
-        else:
-            traced = trace(request, broadcast_operations)
-            tape, self.returned = traced.tape, traced.returned
-            operations = bound_operations(traced, traced.tables)
-            self._transforms = qml.CompilePipeline()
-        self.wires = used_wires(tape) if request.wires is None else request.wires
-        self._operations, self._measurements = operations, tape.measurements
-        self._midway = any(isinstance(op, MidMeasure) for op in tape.operations)
+    def __init__(self, request: Request, reason: str, first: Recording) -> None:
+        self.request, self.returned = request, first.returned
+        self.wires = used_wires(first.tape) if request.wires is None else request.wires
+        self._backend = _GENERAL._replace(description=f"{_GENERAL.description}, as {reason}")
 
-    def _execute(self, measurements: Sequence[MeasurementProcess], pure: bool) -> list[Tensor]:
-        tape = QuantumScript(self._operations, measurements)
-        tapes, combine = self._transforms([tape])
-        kinds = {type(op) for t in tapes for op in t.operations}
-        noisy = any(issubclass(kind, Channel | qml.QubitDensityMatrix) for kind in kinds)
-        midway = self._midway or MidMeasure in kinds
-        if isinstance(measurements[0], StateMP):
-            self._check_has_state(len(tapes))
-        if pure:
-            self._check_is_pure(noisy, midway)
-        device, method = exact_device(self.request.qnode, self.wires, noisy, midway, pure)
-        # Backpropagation keeps the state before each gate that it differentiates.
-        n_kept = sum(map(_is_differentiated, tape.operations)) if method == "backprop" else 0
-        check_states_fit(len(self.wires), noisy or isinstance(device, DefaultMixed), n_kept)
-        (results,) = combine(
-            qml.execute(
-                tapes,
-                device,
-                diff_method=method,
-                interface="torch",
-                postselect_mode=self.request.qnode.execute_kwargs["postselect_mode"],
-            )
-        )
-        results = results if len(measurements) > 1 else [results]
-        n_rows = 1 if tape.batch_size is None else self.request.n_rows
-        return [
-            torch.as_tensor(r).cpu().reshape(n_rows, -1).expand(self.request.n_rows, -1)
-            for r in results
-        ]
+    @property
+    def backend(self) -> Backend:
+        return self._backend
 
-    def _check_has_state(self, n_tapes: int) -> None:
-        device = self.request.qnode.device
-        if not holds_qubits(device):
-            raise NotApplicableError(f"this needs qubits, but the device is {device.name}")
-        if n_tapes != 1:
-            raise NotApplicableError(
-                f"this needs one state for a row, but the QNode's transforms run {n_tapes} circuits"
-            )
+    def _execute(
+        self, measure: Callable[[QuantumScript], list[MeasurementProcess]], pure: bool = False
+    ) -> list[Tensor]:
+        """Each measurement's results, as (n_rows, entries)."""
 
-    def _check_is_pure(self, noisy: bool, midway: bool) -> None:
-        device = self.request.qnode.device
-        causes = {
-            "noise": noisy,
-            "a measurement midway": midway,
-            "a transformed device, which may add noise": is_transformed_device(device)
-            and not isinstance(device, DefaultQubit),
-        }
-        for cause in filter(causes.get, causes):
-            raise NotApplicableError(f"this needs pure states, but the circuit has {cause}")
+        def results(row: Row) -> list[Tensor]:
+            tape = record_steadily(self.request.function, row)[0].tape
+            tape = QuantumScript(tape.operations, measure(tape))
+            found = execute_exactly(self.request.qnode, tape, self.wires, pure)
+            return [torch.as_tensor(result).cpu().reshape(-1) for result in found]
+
+        n_rows = self.request.n_rows
+        if self._backend.why_row_by_row is None:
+            try:
+                found, _ = for_each_row(results, self.request.copies())
+                return [result.expand(n_rows, -1) for result in found]
+            except UntraceableError as error:
+                self._backend = self._backend._replace(why_row_by_row=str(error))
+        rows = (self.request.rows(slice(row, row + 1)).first_row() for row in range(n_rows))
+        return list(map(torch.stack, zip(*map(results, rows), strict=True)))
 
     def outputs(self) -> Tensor:
-        check_real_outputs(self._measurements)
-        measurements = [for_backpropagation(m, self.wires) for m in self._measurements]
-        with smooth_probabilities():
-            return side_by_side(self._execute(measurements, pure=False), self.request.n_rows)
+        def measure(tape: QuantumScript) -> list[MeasurementProcess]:
+            check_real_outputs(tape.measurements)
+            return [for_backpropagation(m, self.wires) for m in tape.measurements]
+
+        return side_by_side(self._execute(measure), self.request.n_rows)
 
     def states(self) -> Tensor:
-        return self._execute([StateMP()], pure=True)[0].to(torch.complex128)
+        return self._execute(lambda _: [StateMP()], pure=True)[0].to(torch.complex128)
 
     def density_matrices(self) -> Tensor:
-        (flat,) = self._execute([qml.density_matrix(self.wires)], pure=False)
-        return flat.to(torch.complex128).reshape(len(flat), *[2 ** len(self.wires)] * 2)
+        (flat,) = self._execute(lambda _: [qml.density_matrix(self.wires)])
+        return flat.to(torch.complex128).unflatten(1, (2 ** len(self.wires), -1))
 
 
 class DeviceBatch(Batch):
     """A tape a row, with the QNode's own device, shots and differentiation method."""
 
-    path = "general: PennyLane, on the layer's own device"
+    @property
+    def backend(self) -> Backend:
+        return _GENERAL._replace(description=f"{_GENERAL.description}, on the layer's own device")
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self._tapes = []
         for index in range(request.n_rows):
-            row = request.rows(slice(index, index + 1)).arguments
-            tape, self.returned = record(request.qnode, {k: v[0].clone() for k, v in row.items()})
+            tape, self.returned = request.function(
+                request.rows(slice(index, index + 1)).first_row()
+            )
             trainable = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
             self._tapes.append(tape.copy(shots=request.qnode.shots, trainable_params=trainable))
         self.wires = used_wires(tape) if request.wires is None else request.wires

@@ -7,8 +7,9 @@ import warnings
 import numpy as np
 
 from hqnn_forge._engine.program.gates import NATIVE, Step, compile_steps
+from hqnn_forge._engine.program.program import Gate, Program
 
-from .jobs import Gate, Job, Program
+from .jobs import Job
 
 
 @functools.cache

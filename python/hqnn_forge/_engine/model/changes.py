@@ -7,9 +7,9 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine.backends.jobs import Column
 from hqnn_forge._engine.backends.lightning import LightningBatch
-from hqnn_forge._engine.trace.tracing import Trace, with_parameters
+from hqnn_forge._engine.program.gates import as_operation
+from hqnn_forge._engine.trace.plans import Trace
 
 from .circuit import Circuit
 
@@ -19,7 +19,7 @@ def changing_operations(
 ) -> list[list[Operator]]:
     """Each row's operations, but for those that all rows share. `weights` have one row."""
     batch = circuit.bind(rows, weights)
-    if isinstance(batch, LightningBatch) and batch.initial is None:
+    if isinstance(batch, LightningBatch) and batch.trace.state is None and not batch.is_mixed:
         return _of_trace(batch.trace, len(rows))
     doubles = {name: value[0].double() for name, value in weights.items()}
     return _of_tapes([circuit.tape(row, doubles) for row in rows])
@@ -28,16 +28,11 @@ def changing_operations(
 def _of_trace(trace: Trace, n_rows: int) -> list[list[Operator]]:
     tables = [table.expand(n_rows, -1).tolist() for table in trace.tables]
     circuits: list[list[Operator]] = [[] for _ in range(n_rows)]
-    for op, own in zip(trace.operations, trace.parameters, strict=True):
-        if not any(isinstance(p, Column) and len(trace.tables[p.table]) > 1 for p in own):
-            continue
-        angles = [
-            [tables[p.table][row][p.column] if isinstance(p, Column) else p for p in own]
-            for row in range(n_rows)
-        ]
-        if any(values != angles[0] for values in angles):
-            for operations, values in zip(circuits, angles, strict=True):
-                operations.append(with_parameters(op, values))
+    angles = [[tables[t][row][c] for t, c in trace.columns] for row in range(n_rows)]
+    for gate in trace.plan.program.gates:
+        if any(own[slot] != angles[0][slot] for own in angles for slot in gate.slots):
+            for operations, own in zip(circuits, angles, strict=True):
+                operations.append(as_operation(gate, own))
     return circuits
 
 

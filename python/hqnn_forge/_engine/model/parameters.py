@@ -1,21 +1,56 @@
-"""A model's trainable parameters as one vector: a row of a `WeightPath`."""
+"""Which tensors are trained, and all of them as one vector: a row of a `WeightPath`."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hqnn_forge._engine.backends.batch import NotApplicableError
+from hqnn_forge._engine.errors import NotApplicableError
 
 Vector = NDArray[np.float64]
+
+
+def trainable_or_all(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors that a diagnostic measures: those not frozen, or all if all are."""
+    return {name: tensor for name, tensor in tensors.items() if tensor.requires_grad} or {**tensors}
+
+
+def split_columns(table: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
+    """Vectors of shape (..., size), each cut into tensors of the given shapes."""
+    parts = table.split([tensor.numel() for tensor in like], dim=-1)
+    return [p.reshape(table.shape[:-1] + t.shape) for p, t in zip(parts, like, strict=True)]
+
+
+def leaves_of(tensor: Tensor) -> list[Tensor]:
+    """The tensors that an optimiser must be given to train this one."""
+    if tensor.grad_fn is None:
+        return [tensor] if tensor.requires_grad or isinstance(tensor, nn.Parameter) else []
+    nodes, seen = [tensor.grad_fn], {tensor.grad_fn}
+    for node in nodes:
+        sources = [s for s, _ in node.next_functions if s is not None and s not in seen]
+        seen.update(sources)
+        nodes += dict.fromkeys(sources)
+    return [node.variable for node in nodes if hasattr(node, "variable")]
+
+
+def pruning_masks(module: nn.Module) -> dict[Tensor, Tensor]:
+    """The mask of each parameter that `torch.nn.utils.prune` has been applied to."""
+    masks = {}
+    for own in module.modules():
+        for name, parameter in own._parameters.items():
+            stem = name.removesuffix("_orig")
+            if stem != name and parameter is not None and f"{stem}_mask" in own._buffers:
+                masks[parameter] = own.get_buffer(f"{stem}_mask")
+    return masks
 
 
 class FlatParameters:
     """The parameters that are not frozen, or all if all are, in `model.parameters()` order."""
 
     def __init__(self, model: nn.Module) -> None:
-        every = list(model.parameters())
-        self.tensors = [parameter for parameter in every if parameter.requires_grad] or every
+        self.tensors = list(trainable_or_all(dict(model.named_parameters())).values())
         self.sizes = [tensor.numel() for tensor in self.tensors]
         self.size = sum(self.sizes)
         if not self.size:
@@ -31,9 +66,7 @@ class FlatParameters:
                 tensor.copy_(value)
 
     def split(self, vectors: Tensor) -> list[Tensor]:
-        """Vectors of shape (..., size) as tensors of shapes (..., *parameter.shape)."""
-        parts = zip(vectors.split(self.sizes, dim=-1), self.tensors, strict=True)
-        return [part.reshape(vectors.shape[:-1] + tensor.shape) for part, tensor in parts]
+        return split_columns(vectors, self.tensors)
 
     def round_(self, vector: Vector) -> None:
         """Leave in `vector` only the digits that the parameters can hold."""

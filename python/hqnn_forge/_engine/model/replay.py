@@ -9,21 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hqnn_forge._engine.backends.batch import row_blocks
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.backends.jobs import Array, Job
 from hqnn_forge._engine.backends.lightning import LightningBatch
-from hqnn_forge._engine.isolation import (
-    exclusively,
-    keeping_random_state,
-    recording_gradients,
-    unless_random,
-)
+from hqnn_forge._engine.blocks import row_blocks
+from hqnn_forge._engine.isolation import exclusively, recording_gradients, restoring, unless_random
 from hqnn_forge._engine.trace.devices import is_stock_simulator
 
-from .circuit import Circuit
-from .interception import has_own_forward, model_input, replaced_forward
-from .layer import as_rows
+from .model import Model
 
 Rows = slice | NDArray[np.intp]
 
@@ -32,11 +25,12 @@ class Replay:
     """The first output of a layer on fixed data, as a function of the weights named in `wrt`."""
 
     def __init__(self, batch: LightningBatch, wrt: Sequence[str]) -> None:
-        assert batch.readout is not None
+        simulation = batch.simulation
+        assert simulation.readout is not None
         self._job = batch.job
         self._trained = [list(batch.request.arguments).index(name) for name in wrt]
-        self._targets = batch.sweep_results(self._trained, 0, 1)["targets"]
-        self._words, (self._coefficients,) = batch.readout.of_first_output()
+        self._targets, _ = simulation.targets(batch.sources, [1 + t for t in self._trained])
+        self._words, (self._coefficients,), _ = simulation.readout.of_first_output()
 
     def blocks(self, rows: Rows, n_weights: int) -> list[Rows]:
         """`rows`, which are indices or all, in parts whose Jacobians take bounded memory."""
@@ -76,60 +70,33 @@ def _take(table: Array, rows: Rows) -> Array:
     return table if len(table) == 1 else table[rows]
 
 
-def replay_of(circuit: Circuit, X: Any, parameters: Sequence[Tensor]) -> Replay | None:
-    """A `Replay` of the circuit's model in its present mode, or None if it would not be the same.
+def replay_of(model: Model, X: Any, parameters: Sequence[Tensor]) -> Replay | None:
+    """A `Replay` of the model in its present mode, or None if it would not be the same.
 
     The model must be its exact circuit and no more, and each angle must be an entry of
     `parameters` or not depend on them.
     """
-    names = {id(value): name for name, value in circuit.weights.items()}
-    if any(id(p) not in names or p._backward_hooks for p in parameters):
+    if not model.is_circuit_alone or list(model.module.buffers()):
+        return None
+    circuit = model.circuits[0]
+    names = {value: name for name, value in circuit.weights.items()}
+    if any(p not in names or p._backward_hooks for p in parameters):
         return None
     if circuit.qnode.shots or not is_stock_simulator(circuit.qnode.device):
         return None
-    wrt = [names[id(parameter)] for parameter in parameters]
-    with exclusively, recording_gradients(), keeping_random_state():
-        inputs = _fixed_inputs(circuit, X)
+    wrt = [names[parameter] for parameter in parameters]
+    with exclusively, recording_gradients(), restoring(model.module):
+        inputs = unless_random(lambda: model.circuit_inputs(X))
         batch = None if inputs is None else circuit.bind(inputs)
-        if not isinstance(batch, LightningBatch) or batch.readout is None:
+        if not isinstance(batch, LightningBatch) or batch.simulation.readout is None:
             return None
-        return Replay(batch, wrt) if _only_selects(circuit, batch, wrt) else None
+        return Replay(batch, wrt) if _only_selects(batch, wrt) else None
 
 
-def _fixed_inputs(circuit: Circuit, X: Any) -> Tensor | None:
-    """What the circuit is given, if that is the same at each call and the model does no more."""
-    model, layer = circuit.model, circuit.torch_layer
-    if model is not circuit.layer or has_own_forward(layer):
-        return None
-    if any(isinstance(module, torch.nn.modules.batchnorm._BatchNorm) for module in model.modules()):
-        return None
-    calls: list[tuple[Tensor, Tensor]] = []
-
-    def run(inputs: Tensor) -> Tensor:
-        if layer.qnode is not circuit.qnode:  # as under a layer's own training noise
-            raise LookupError
-        calls.append((as_rows(inputs), inputs.new_zeros(*inputs.shape[:-1], 1)))
-        return calls[-1][1]
-
-    def forward() -> Tensor:
-        calls.clear()
-        with replaced_forward(layer, run):
-            result: Tensor = model(model_input(model, layer, X))
-        return result
-
-    try:
-        result = unless_random(forward)
-        ((inputs, outputs),) = calls
-    except Exception:  # the model reads the outputs, or has a fault that training will show
-        return None
-    is_bare = result is outputs and outputs._version == 0 and len(inputs) == len(X)
-    return inputs if is_bare and not inputs.requires_grad else None
-
-
-def _only_selects(circuit: Circuit, batch: LightningBatch, wrt: Sequence[str]) -> bool:
+def _only_selects(batch: LightningBatch, wrt: Sequence[str]) -> bool:
     """Whether all that the circuit function does with these weights is to pick their entries."""
     arguments = batch.request.arguments
-    computed = [batch.initial, *batch.trace.tables[len(arguments) :]]
+    computed = [batch.trace.state, *batch.trace.tables[len(arguments) :]]
     if any(table is not None and table.requires_grad for table in computed):
         return False
 

@@ -14,10 +14,11 @@ _CNOT_ORDER = {(0, 1): [0, 1, 3, 2], (1, 0): [0, 3, 2, 1]}
 _ROUNDING = 2e-15
 
 
-def superoperator(channel: Channel) -> bytes:
+def superoperator(channel: Channel) -> Matrix:
     """Σ K ⊗ conj(K), which acts on a density matrix's row and column at once."""
     kraus = np.array([to_numpy(k) for k in channel.kraus_matrices()], np.complex128)
-    return bytes(np.einsum("kab,kcd->acbd", kraus, kraus.conj()).tobytes())
+    action: Matrix = np.einsum("kab,kcd->acbd", kraus, kraus.conj())
+    return action.reshape(kraus[0].size, -1)
 
 
 def one_wire_factors(whole: Matrix) -> list[Factor] | None:

@@ -1,35 +1,23 @@
-"""Turns PennyLane operations into a program of Lightning calls."""
+"""The gates that a program may hold, their Pauli generators, and their order for derivatives."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-from pennylane.operation import Channel, Operator
-from pennylane.ops import MidMeasure, PauliMeasure
-from pennylane.ops.op_math import Adjoint
-from pennylane.tape import QuantumScript
+from pennylane.operation import Operator
 
-from hqnn_forge._checks import to_numpy
-from hqnn_forge._engine.backends.jobs import Column, Gate, Program, Term
-from hqnn_forge._engine.trace.decomposition import (
-    UnsupportedError,
-    decompose,
-    is_given_matrix,
-    parameters_of,
-)
-from hqnn_forge._engine.trace.tracing import Trace, varies
+from hqnn_forge._engine.errors import UnsupportedError
 
-from .channels import one_wire_factors, superoperator
+from .channels import one_wire_factors
+from .program import Gate, Program, Term
 
 # Each has a method of the same name on Lightning's state vector. The words of a generator commute.
 _FIXED = "CNOT CSWAP CY CZ Hadamard PauliX PauliY PauliZ S SWAP SX T Toffoli"
 _GENERATED = """RX RY RZ PhaseShift GlobalPhase CRX CRY CRZ ControlledPhaseShift MultiRZ IsingXX
     IsingXY IsingYY IsingZZ SingleExcitation DoubleExcitation"""
 NATIVE = {getattr(qml, name): name for name in f"{_FIXED} {_GENERATED} Rot".split()}
-MAX_MATRIX_WIRES = 3
 
 
 class Step(NamedTuple):
@@ -42,82 +30,8 @@ class Step(NamedTuple):
     is_channel: bool = False
 
 
-def _unwrap(op: Operator) -> tuple[Operator, bool]:
-    """The operation, or the native one-angle or fixed gate that it is the inverse of."""
-    if isinstance(op, Adjoint) and type(op.base) in NATIVE and len(op.data) < 2:
-        return op.base, True
-    return op, False
-
-
-def _runs_whole(op: Operator) -> bool:
-    if type(op) in NATIVE or type(_unwrap(op)[0]) in NATIVE:
-        return True
-    if any(map(varies, parameters_of(op))):
-        if is_given_matrix(op):
-            raise UnsupportedError(f"the matrix of {op.name} depends on weights or inputs")
-        return False
-    small = 0 < len(op.wires) <= MAX_MATRIX_WIRES and not isinstance(op, qml.Identity)
-    given = isinstance(op, qml.QubitUnitary) or not op.has_decomposition
-    return bool((small or given) and op.has_matrix)
-
-
-def lightning_operations(tape: QuantumScript, mixed: bool = False) -> list[Operator]:
-    """The tape's operations as those that Lightning runs, after any leading state preparation."""
-
-    def keep(op: Operator) -> bool:
-        if mixed and isinstance(op, Channel):
-            return len(op.wires) <= MAX_MATRIX_WIRES and not any(map(varies, op.data))
-        return _runs_whole(op)
-
-    operations = list(tape.operations)
-    if any(isinstance(op, MidMeasure | PauliMeasure) for op in operations):
-        raise UnsupportedError("the circuit measures midway")
-    loaded = operations[:1] if operations and _is_loaded(operations[0]) else []
-    return loaded + decompose(operations[len(loaded) :], keep)
-
-
-def _is_loaded(op: Operator) -> bool:
-    return isinstance(op, qml.StatePrep) and not op.is_sparse
-
-
-@dataclass(frozen=True)
-class Lowered:
-    """A trace as a program, with where to find its angles; constants form one more table."""
-
-    program: Program
-    columns: list[Column]
-    constants: list[float]
-
-
-def lower(trace: Trace, index: Mapping[Hashable, int], mixed: bool) -> Lowered:
-    steps: list[Step] = []
-    columns: list[Column] = []
-    constants: list[float] = []
-    for op, parameters in zip(trace.operations, trace.parameters, strict=True):
-        wires = tuple([index[wire] for wire in op.wires.labels])
-        gate, inverse = (op, False) if type(op) in NATIVE else _unwrap(op)
-        if name := NATIVE.get(type(gate)):
-            steps.append(Step(name, (0,) if name == "GlobalPhase" else wires, inverse))
-            for parameter in parameters:
-                if not isinstance(parameter, Column):
-                    if np.ndim(parameter) != 0 or np.iscomplexobj(parameter):
-                        raise UnsupportedError(f"an angle of {op.name} is not one real number")
-                    constants.append(float(parameter))
-                    parameter = Column(len(trace.tables), len(constants) - 1)
-                columns.append(parameter)
-        elif isinstance(op, Channel):
-            steps.append(Step(op.name, wires, matrix=superoperator(op), is_channel=True))
-        elif not _is_loaded(op):
-            matrix = to_numpy(op.matrix()).astype(np.complex128)
-            steps.append(Step(op.name, wires, matrix=matrix.tobytes()))
-    if not mixed:
-        return Lowered(compile_steps(tuple(steps), len(index)), columns, constants)
-    program = compile_steps(_on_both_sides(tuple(steps), len(index)), 2 * len(index), True)
-    return Lowered(program, [column for column in columns for _ in range(2)], constants)
-
-
 @functools.lru_cache(maxsize=128)
-def _on_both_sides(steps: tuple[Step, ...], n_qubits: int) -> tuple[Step, ...]:
+def on_both_sides(steps: tuple[Step, ...], n_qubits: int) -> tuple[Step, ...]:
     """ρ → U ρ U† as U on the wires of its rows and conj(U) on those of its columns."""
     doubled = []
     for step in steps:

@@ -4,8 +4,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from pennylane.measurements import ExpectationMP, MeasurementProcess
+from torch import Tensor
 
 from .gates import word_masks
 
@@ -15,6 +17,20 @@ class PauliReadout(NamedTuple):
 
     words: list[tuple[int, int]]
     coefficients: NDArray[np.float64]  # (n_outputs, n_words)
+    is_plain: bool = False  # each output is its own word
+
+    def outputs(self, expectations: Tensor) -> Tensor:
+        if self.is_plain:
+            return expectations
+        return expectations @ torch.from_numpy(self.coefficients).T
+
+    def seeds(self, cotangents: Tensor | None) -> NDArray[np.float64]:
+        """Weights of outputs as weights of words; by default, each output alone."""
+        if cotangents is None:
+            return self.coefficients[None]
+        if not self.is_plain:
+            cotangents = cotangents.double() @ torch.from_numpy(self.coefficients)
+        return cotangents.numpy(force=True)
 
     def of_first_output(self) -> "PauliReadout":
         (used,) = self.coefficients[0].nonzero()
@@ -36,4 +52,5 @@ def pauli_readout(
     for output, sentence in enumerate(sentences):
         for word, coefficient in sentence.items():  # type: ignore[union-attr]
             coefficients[output, position[word]] = complex(coefficient).real
-    return PauliReadout([word_masks(word, index, n_qubits) for word in words], coefficients)
+    masks = [word_masks(word, index, n_qubits) for word in words]
+    return PauliReadout(masks, coefficients, np.array_equal(coefficients, np.eye(len(words))))

@@ -8,9 +8,13 @@ from pennylane.operation import Operator
 from pennylane.ops import CompositeOp, Conditional, ControlledOp, Evolution, SymbolicOp
 from torch import Tensor
 
+from hqnn_forge._engine.errors import UnsupportedError
+from hqnn_forge._tensors import is_wrapped
 
-class UnsupportedError(Exception):
-    """The path that was tried cannot run this circuit."""
+
+def varies(value: object) -> bool:
+    """Whether a parameter differs between rows or carries a gradient."""
+    return isinstance(value, Tensor) and (value.requires_grad or is_wrapped(value))
 
 
 def parameters_of(op: Operator) -> list[Any]:
@@ -29,6 +33,13 @@ def parameters_of(op: Operator) -> list[Any]:
         elif isinstance(held, Tensor) and id(held) not in seen:
             found.append(held)
     return found
+
+
+def with_replaced(item: Any, replace: Callable[[Any], Any]) -> Any:
+    """An operator or a measurement, rebuilt from `replace` of each of its parameters."""
+    with qml.QueuingManager.stop_recording():
+        values, nesting = qml.pytrees.flatten(item)
+        return qml.pytrees.unflatten([replace(value) for value in values], nesting)
 
 
 def is_given_matrix(op: Operator) -> bool:

@@ -5,6 +5,9 @@ from typing import Any
 
 import pennylane as qml
 from pennylane.devices import DefaultMixed, DefaultQubit, Device
+from pennylane.tape import QuantumScript
+
+from hqnn_forge._engine.errors import UnsupportedError
 
 _LOCAL_PREFIXES = ("default.", "lightning.", "reference.")
 
@@ -17,7 +20,6 @@ _BATCHING = _functions(qml.transforms.broadcast_expand, qml.batch_input, qml.bat
 _REMEASURING = _functions(
     qml.defer_measurements, qml.transforms.split_non_commuting, qml.transforms.split_to_single_terms
 )
-_ADDING_NOISE = _functions(qml.noise.insert, qml.noise.add_noise)
 
 
 def own_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
@@ -32,6 +34,19 @@ def exact_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
     while kept and kept[-1].tape_transform in _REMEASURING:
         kept.pop()
     return qml.CompilePipeline(kept)
+
+
+def transformed(transforms: qml.CompilePipeline, tape: QuantumScript) -> QuantumScript:
+    """The tape after the transforms, if these change only its operations."""
+    if not transforms:
+        return tape
+    with qml.QueuingManager.stop_recording():
+        tapes, combine = transforms([tape])
+    result = object()
+    untouched = len(tapes) == 1 and tapes[0].measurements == tape.measurements
+    if not (untouched and combine([result])[0] is result):
+        raise UnsupportedError("a transform of the QNode changes what is measured")
+    return tapes[0]
 
 
 def is_transformed_device(device: Device) -> bool:
@@ -58,28 +73,15 @@ def holds_qubits(device: Device) -> bool:
     return "qutrit" not in device.name and "gaussian" not in device.name
 
 
-def takes_batches(device: Device) -> bool:
-    """Whether broadcasting is safe. Some transforms, such as `merge_rotations`, garble a batch."""
-    if not is_transformed_device(device):
-        return holds_qubits(device)
-    if (inner := getattr(device, "original_device", None)) is None:
-        return backpropagates(device)
-    adds_noise = device.transform.tape_transform in _ADDING_NOISE
-    return adds_noise and backpropagates(device) and takes_batches(inner)
-
-
-def slow_reason(qnode: qml.QNode) -> str | None:
-    """Why the QNode cannot take the fast path, whatever its gates."""
-    if is_transformed(qnode):  # noise can hide there
-        return "the QNode or its device is transformed"
-    if qnode.device.name not in ("default.qubit", "lightning.qubit"):
-        return f"the device is {qnode.device.name}"
+def slow_reason(device: Device) -> str | None:
+    """Why the device's circuits cannot take the fast path, whatever their gates."""
+    if is_transformed_device(device):  # noise can hide there
+        return "the device is transformed"
+    if not is_stock_simulator(device):
+        return f"the device is {device.name}"
+    if isinstance(device, DefaultMixed) and device.readout_err:
+        return "the device has a readout error"
     return None
-
-
-def is_plain_mixed(device: Device) -> bool:
-    """Whether the device is `default.mixed`, with no noise of its own."""
-    return type(device) is DefaultMixed and not device.readout_err
 
 
 def check_local(device: Device) -> None:

@@ -1,26 +1,26 @@
-"""The torch calls by which a circuit function computes its angles, to make again without it."""
+"""The torch calls that lead from some tensors to a circuit's angles, to make again on others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.fx.node import map_aggregate
-from torch.overrides import TorchFunctionMode
 
-MAX_ENTRIES = 2**15
-"""Of a kept array. It bounds the memory that outlives a model."""
+from hqnn_forge._engine.program.program import Column
 
+from .decomposition import varies
+from .modes import Observer, map_leaves, tensors_in
 
-class UnrepeatableError(Exception):
-    """The calls that were seen do not account for the results."""
+_PICKING = "__getitem__ unbind select reshape view flatten squeeze unsqueeze transpose permute t"
+_SELECTIONS = {getattr(o, name, None) for o in (torch, Tensor) for name in _PICKING.split()}
+_SELECTIONS.add(Tensor.T.__get__)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
 class _Slot:
-    """Stands for a tensor: an argument, or the result of an earlier call."""
+    """Stands for a tensor: a source, or the result of an earlier call."""
 
     key: int
 
@@ -31,89 +31,132 @@ class _Call(NamedTuple):
     reads: list[int]
     writes: list[int]
 
+    def run(self, values: dict[int, Tensor]) -> None:
+        positional, named = map_leaves(
+            lambda item: values[item.key] if type(item) is _Slot else item, self.arguments
+        )
+        made = tensors_in(self.function(*positional, **named))
+        values.update(zip(self.writes, made, strict=True))
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """A function of one row's arguments. `sources` names those that each result depends on."""
+    """Computes from the sources those angles that are not simply entries of them."""
 
-    inputs: dict[str, int]
+    sources: list[int]
     calls: list[_Call]
     results: list[int]
-    sources: list[frozenset[str]]
 
-    def __call__(self, row: Mapping[str, Tensor]) -> list[Tensor]:
-        values = {key: row[name] for name, key in self.inputs.items()}
-
-        def filled(item: Any) -> Any:
-            return values[item.key] if type(item) is _Slot else item
-
+    def __call__(self, sources: Sequence[Tensor]) -> list[Tensor]:
+        values = dict(zip(self.sources, sources, strict=True))
         for call in self.calls:
-            positional, named = map_aggregate(call.arguments, filled)
-            made = _tensors_in(call.function(*positional, **named))
-            values.update(zip(call.writes, made, strict=True))
+            call.run(values)
         return [values[key] for key in self.results]
 
 
-class Recorder(TorchFunctionMode):
-    """Sees every torch call in its block. `start` names the arguments first."""
+class UnrepeatableError(Exception):
+    """The calls that were seen may not give the right results for other values of the sources."""
 
-    def __init__(self) -> None:
-        self._inputs: dict[str, int] = {}
+
+class Recorder(Observer):
+    """Records the torch calls of its block.
+
+    `constants` are the ids of the further tensors that the calls may read. Without it, any may be
+    read that has no gradient.
+    """
+
+    def __init__(self, sources: Sequence[Tensor], constants: Collection[int] | None = None) -> None:
+        self._sources, self._constants = sources, constants
         self._calls: list[_Call] = []
+        self._grad_mode, self._is_repeatable = torch.is_grad_enabled(), True
         # Each tensor with its storage's version. Held, so that no id is used twice.
         self._seen: dict[int, tuple[Tensor, Tensor, int]] = {}
-        # The arguments that each tensor comes from. One that is missing is of unknown origin.
-        self._sources: dict[int, frozenset[str]] = {}
+        self._derived = {self._note(source) for source in sources}
 
-    def start(self, row: Mapping[str, Tensor]) -> "Recorder":
-        self._inputs = {name: self._note(value) for name, value in row.items()}
-        self._sources = {key: frozenset([name]) for name, key in self._inputs.items()}
-        return self
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
+    def on_call(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         reads: list[int] = []
 
         def slot(item: Any) -> Any:
             if isinstance(item, np.ndarray):  # the function may go on to change it
-                if item.size > MAX_ENTRIES:
-                    raise UnrepeatableError
                 return item.copy()
             if not isinstance(item, Tensor):
                 return item
-            reads.append(self._note(item))
-            return _Slot(id(item))
+            if id(item) in self._seen:
+                reads.append(id(item))
+                return _Slot(id(item))
+            self._is_repeatable &= self._is_constant(item)
+            return item.detach().clone()
 
-        arguments = map_aggregate((tuple(args), kwargs or {}), slot)
-        result = func(*args, **(kwargs or {}))
-        if writes := [self._note(made) for made in _tensors_in(result)]:
-            self._calls.append(_Call(func, arguments, reads, writes))
-            if all(key in self._sources for key in reads):
-                sources = frozenset[str]().union(*(self._sources[key] for key in reads))
-                for key in writes:
-                    self._sources.setdefault(key, sources)
+        arguments = map_leaves(slot, (args, kwargs))
+        if not self._is_repeatable:  # the results will be thrown away, so they need no graph
+            args, kwargs = map_leaves(lambda a: a.detach() if varies(a) else a, (args, kwargs))
+        result = func(*args, **kwargs)
+        writes = [self._note(made) for made in tensors_in(result)]
+        if not self._derived.isdisjoint(reads):
+            # Either a value has left torch, or this is the inside of someone's autograd function.
+            self._is_repeatable &= bool(writes) and torch.is_grad_enabled() == self._grad_mode
+            self._derived.update(writes)
+        self._calls.append(_Call(func, arguments, reads, writes))
         return result
+
+    def _is_constant(self, value: Tensor) -> bool:
+        return not varies(value) if self._constants is None else id(value) in self._constants
 
     def _note(self, value: Tensor) -> int:
         plain = torch.func.debug_unwrap(value)
-        self._seen.setdefault(id(value), (value, plain, plain._version))
+        self._seen.setdefault(id(value), (value, plain, _version(plain)))
         return id(value)
 
-    def recipe(self, results: Sequence[Tensor]) -> Recipe:
-        """Only the calls that lead to these tensors."""
-        keys = list(map(id, results))
-        was_written_to = any(plain._version != at for _, plain, at in self._seen.values())
-        if keys and (was_written_to or not all(key in self._sources for key in keys)):
+    def recipe(
+        self, angles: Sequence[Tensor], further: Sequence[Tensor]
+    ) -> tuple[Recipe, list[Column]]:
+        """The recipe, and where each angle is: in a source, or in a result that follows them."""
+        keys, last = list(map(id, angles)), list(map(id, further))
+        is_known = self._is_repeatable and self._seen.keys() >= {*keys, *last}
+        if not is_known or any(_version(plain) != at for _, plain, at in self._seen.values()):
             raise UnrepeatableError
+        places = self._entries(keys)
+        computed = list(dict.fromkeys(key for key in keys if key not in places))
+        places |= {key: Column(table, 0) for table, key in enumerate(computed, len(self._sources))}
+        results = computed + last
+        recipe = Recipe(list(map(id, self._sources)), self._leading_to(results), results)
+        return recipe, [places[key] for key in keys]
+
+    def _leading_to(self, keys: Sequence[int]) -> list[_Call]:
         needed, calls = set(keys), []
         for call in reversed(self._calls):
             if needed.intersection(call.writes):
                 needed.update(call.reads)
                 calls.append(call)
-        return Recipe(self._inputs, calls[::-1], keys, [self._sources[key] for key in keys])
+        return calls[::-1]
+
+    def _entries(self, keys: Sequence[int]) -> dict[int, Column]:
+        """Finds the plain entries of a source, by selecting in the same way from its indices."""
+        owner = {id(source): table for table, source in enumerate(self._sources)}
+        with torch._C._DisableFuncTorch():
+            indices = {id(s): torch.arange(s.numel()).reshape(s.shape) for s in self._sources}
+            for call in self._leading_to(keys):
+                if call.function in _SELECTIONS and len(call.reads) == 1 and call.reads[0] in owner:
+                    call.run(indices)
+                    owner |= dict.fromkeys(call.writes, owner[call.reads[0]])
+            picked = {key: indices[key].tolist() for key in keys if key in owner}
+        places: dict[int, Column] = {}
+        keeps_batch: dict[int, bool] = {}
+        for key, found in picked.items():
+            source, is_batch = self._sources[owner[key]], isinstance(found, list)
+            first = found[0] if is_batch else found
+            if is_batch and not _is_column(found, source.shape):
+                continue
+            if keeps_batch.setdefault(owner[key], is_batch) == is_batch:
+                places[key] = Column(owner[key], first)
+        return places
 
 
-def _tensors_in(result: Any) -> list[Tensor]:
-    items = result if isinstance(result, tuple | list) else [result]
-    return [item for item in items if isinstance(item, Tensor)]
+def _is_column(indices: list[int], shape: torch.Size) -> bool:
+    """Whether these are the same entry of each row."""
+    every = range(indices[0], shape.numel(), shape[1:].numel())
+    return shape[:1] == (len(indices),) and indices == list(every)
+
+
+def _version(value: Tensor) -> int:
+    return 0 if value.is_inference() else value._version

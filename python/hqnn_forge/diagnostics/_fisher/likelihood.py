@@ -1,13 +1,13 @@
 """What a model's outputs mean, and the Fisher information that follows from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, get_args
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hqnn_forge._checks import check_choice
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import Jacobians, Model
 
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 Scores = Callable[[Tensor, Tensor], Tensor]
@@ -22,25 +22,36 @@ _BOUNDING = ("Clamp", "Select", "Slice", "Transpose", "Permute", "TBack", "Expan
 _RESCALING = ("Add", "Sub", "Rsub", "Mul", "Div", "Neg", "Reciprocal", "Log", "Mean")
 
 
-def choose_likelihood(model: nn.Module, circuit: Circuit | None, given: Likelihood | None) -> str:
+def default_likelihood(model: Model) -> Likelihood | None:
+    """What the model's outputs mean, where that needs no guess."""
+    if model.quantum_layer is not None and Jacobians(model, []).n_outputs == 1:
+        return "bernoulli"
+    if circuit := model.layer_circuit:
+        return "categorical" if circuit.returns_probabilities else "gaussian"
+    return None
+
+
+def choose_likelihood(model: Model, given: Likelihood | None) -> Likelihood:
     if given is not None:
         check_choice("likelihood", given, get_args(Likelihood))
         return given
-    if circuit is None or circuit.default_likelihood is None:
+    if (default := default_likelihood(model)) is None:
         raise ValueError(
-            f"what the outputs of {type(model).__name__} mean cannot be guessed: pass "
+            f"what the outputs of {model.name} mean cannot be guessed: pass "
             "likelihood='bernoulli' (one logit), 'categorical' (several) or 'gaussian'"
         )
-    return circuit.default_likelihood
+    return default
 
 
-def scores_for(likelihood: str, example: Tensor, measured_probabilities: bool) -> Scores:
-    """Of a Bernoulli or categorical model; `example` is its result for one row, with its graph."""
+def scores_for(likelihood: str, example: Tensor, measured: Collection[Any]) -> Scores:
+    """`example` is a row's result with its graph, in which the nodes `measured` are `probs`."""
+    if likelihood == "gaussian":
+        return lambda _, jacobian: jacobian
     n_outputs = example.numel()
     if (likelihood == "bernoulli") != (n_outputs == 1):
         need = "one logit" if likelihood == "bernoulli" else "several logits"
         raise ValueError(f"a {likelihood} model must give {need} for each row, got {n_outputs}")
-    ending = "Softmax" if measured_probabilities else _squashing(example.grad_fn)
+    ending = _squashing(example.grad_fn, measured)
     if ending is None:
         return _bernoulli_logit if likelihood == "bernoulli" else _categorical_logits
     if likelihood == "bernoulli" and ending in ("Sigmoid", "Softmax"):
@@ -53,9 +64,11 @@ def scores_for(likelihood: str, example: Tensor, measured_probabilities: bool) -
     )
 
 
-def _squashing(node: Any, changed: bool = False) -> str | None:
+def _squashing(node: Any, measured: Collection[Any], changed: bool = False) -> str | None:
     """The sigmoid or softmax that an autograd graph ends in, if any."""
     while node is not None:
+        if node in measured:
+            return None if changed else "Softmax"
         name = type(node).__name__
         if name.startswith(("SigmoidBackward", "SoftmaxBackward")):
             return "rescaled " * changed + name[:7]
@@ -63,7 +76,9 @@ def _squashing(node: Any, changed: bool = False) -> str | None:
             return "function of an exponential"
         sources = [source for source, _ in node.next_functions if source is not None]
         if name.startswith(("Stack", "Cat")):
-            return next(filter(None, (_squashing(source, changed) for source in sources)), None)
+            return next(
+                filter(None, (_squashing(source, measured, changed) for source in sources)), None
+            )
         if name.startswith("LogSoftmax") or len(sources) != 1:
             return None
         if name.startswith(_RESCALING) and not name.startswith(("Addmm", "Addmv")):

@@ -1,15 +1,15 @@
 """Random weights, in the documented order of draws. The model's own tensors are never written."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
 from hqnn_forge._checks import check_choice, check_finite, check_fits_in_memory, to_numpy
-from hqnn_forge._engine import Circuit, NotApplicableError
+from hqnn_forge._engine import Circuit, NotApplicableError, keeping_random_state, split_columns
 from hqnn_forge.initializers.spread import block_local_stds, restricted_std
 
 InitName = Literal["uniform", "restricted", "block_local"]
@@ -31,23 +31,11 @@ def init_name(init: InitName | InitFn) -> str:
     return init
 
 
-def angle_tensors(circuit: Circuit) -> list[str]:
-    """The tensors that `init` fills. Beside one named ``weights``, the others are not angles."""
-    named = "weights" in circuit.weights
-    return [name for name in circuit.trainable if name == "weights" or not named]
-
-
 def layer_count(circuit: Circuit) -> int:
     if isinstance(stated := getattr(circuit.layer, "n_layers", None), int):
         return stated
-    angles = circuit.weights[(angle_tensors(circuit) or circuit.trainable)[0]]
+    angles = circuit.weights[(circuit.angle_names or circuit.trainable)[0]]
     return len(angles) if angles.ndim else 1
-
-
-def split_columns(table: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
-    """Each row of `table`, cut into tensors of the given shapes."""
-    parts = table.split([tensor.numel() for tensor in like], dim=1)
-    return [p.reshape(len(table), *t.shape) for p, t in zip(parts, like, strict=True)]
 
 
 def check_draws_fit(n_draws: int, width: int) -> None:
@@ -63,10 +51,14 @@ def draw_angles(
     n_draws: int,
     generator: torch.Generator,
     n_extra: int = 0,
+    like: Mapping[str, Tensor] | None = None,
 ) -> tuple[dict[str, Tensor], Tensor]:
-    """Draws of the angle tensors, each followed by `n_extra` numbers uniform on [0, 1)."""
-    names = angle_tensors(circuit)
-    tensors = [circuit.weights[name].detach().to("cpu", copy=True) for name in names]
+    """Draws of the angle tensors, each followed by `n_extra` numbers uniform on [0, 1).
+
+    `like` are tensors to draw in place of the circuit's own.
+    """
+    like = {name: circuit.weights[name] for name in circuit.angle_names} if like is None else like
+    names, tensors = list(like), [t.detach().to("cpu", copy=True) for t in like.values()]
     n_angles = sum(tensor.numel() for tensor in tensors)
     check_draws_fit(n_draws, n_angles + n_extra)
     if init == "uniform" and all(t.dtype == torch.get_default_dtype() for t in tensors):
@@ -78,7 +70,7 @@ def draw_angles(
     fill = init if callable(init) else _filler(circuit, init, generator)
     angles = [tensor.new_empty(n_draws, *tensor.shape) for tensor in tensors]
     extra = torch.empty(n_draws, n_extra)
-    with torch.no_grad():
+    with torch.no_grad(), keeping_random_state() if callable(init) else nullcontext():
         for draw, extra_row in enumerate(extra):
             for tensor, draws in zip(tensors, angles, strict=True):
                 fill(tensor)

@@ -9,9 +9,7 @@ from pennylane.measurements import MeasurementProcess, VarianceMP
 from torch import Tensor
 
 from hqnn_forge._checks import to_numpy
-from hqnn_forge._engine import ROW_FORMS, Circuit, NotApplicableError
-
-from .draws import split_columns
+from hqnn_forge._engine import ROW_FORMS, Circuit, NotApplicableError, split_columns, uniform_rows
 
 # Small values escape a barren plateau, and large ones pass thresholds.
 _SIZES = (0.3, 1.0, 10.0, 1000.0)
@@ -36,7 +34,7 @@ def probe_rounds(circuit: Circuit, is_smooth: bool) -> Iterator[Probes]:
     generator = torch.Generator().manual_seed(0)
 
     def uniform(n_rows: int) -> Tensor:
-        return 2 * torch.rand(n_rows, width, dtype=torch.float64, generator=generator) - 1
+        return uniform_rows(n_rows, width, 1, generator)
 
     def split(table: Tensor) -> Probes:
         weights = split_columns(table[:, circuit.n_features :], tensors)
@@ -56,6 +54,9 @@ def probe_rounds(circuit: Circuit, is_smooth: bool) -> Iterator[Probes]:
             whole.append(mixed.round())
         yield split(torch.cat([mixed, positive, -positive, opposed, -opposed]))
     yield split(torch.cat(whole))
+    if circuit.data_inputs and not hasattr(circuit.layer, "prepare_inputs"):
+        inputs = circuit.data_inputs()  # which may reach a branch or an index that no draw does
+        yield split(math.pi * uniform(len(inputs)))._replace(inputs=inputs)
 
 
 def results_where_accepted(

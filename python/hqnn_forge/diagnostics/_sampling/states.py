@@ -10,26 +10,32 @@ import torch
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_choice, data_rows, to_numpy
-from hqnn_forge._engine import Batch, Circuit, undisturbed
+from hqnn_forge._engine import (
+    Batch,
+    Circuit,
+    Forward,
+    circuit_of,
+    split_columns,
+    undisturbed,
+)
 from hqnn_forge._tensors import real_tensor
 
-from .draws import drawing_inputs, seeded, split_columns
+from .draws import drawing_inputs, seeded
 
 Inputs = Literal["random"] | Tensor
 MAX_KEPT_DRAWS = 2**23
 
 
-def layer_circuit(layer: nn.Module) -> Circuit:
-    circuit = Circuit(layer)
-    if circuit.is_classifier:
+def layer_circuit(layer: Any, X: Any, name: str | None, forward: Forward | None) -> Circuit:
+    if name is None and isinstance(getattr(layer, "quantum_layer", None), nn.Module):
         raise TypeError(f"expected a layer, got {type(layer).__name__}; pass its quantum_layer")
-    return circuit
+    return circuit_of(layer, X, name, forward)
 
 
 @contextmanager
 def sampling_states(circuit: Circuit, inputs: Any) -> Iterator[Tensor | None]:
     """A block in which to draw states. It gives `fixed_input` of `inputs`."""
-    with undisturbed(circuit.model), torch.no_grad():
+    with undisturbed(circuit.module), torch.no_grad():
         fixed = fixed_input(circuit, inputs)
         guard = drawing_inputs(circuit, math.pi, "give one that it takes with inputs=")
         with guard if fixed is None else nullcontext():

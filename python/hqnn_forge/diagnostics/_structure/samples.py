@@ -1,7 +1,7 @@
 """Tapes of a model's circuit for made-up samples, and the inert weights that they show."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, dropwhile
+from itertools import dropwhile
 from typing import NamedTuple
 
 import pennylane as qml
@@ -10,11 +10,11 @@ from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from hqnn_forge._engine import (
-    ROW_FORMS,
     Circuit,
     example_rows,
     exclusively,
     recording_gradients,
+    shown_rows,
     undisturbed,
 )
 
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 def trial_on(circuit: Circuit, samples: Iterable[Tensor], weights: dict[str, Tensor]) -> Trial:
     """The trial of the first sample that the layer accepts. If none, the first one's error."""
     errors = []
-    with undisturbed(circuit.layer), recording_gradients():
+    with undisturbed(circuit.module), recording_gradients():
         for sample in samples:
             try:
                 row = circuit.prepare(sample[None].clone())[0].detach()
@@ -54,14 +54,20 @@ def trial_on(circuit: Circuit, samples: Iterable[Tensor], weights: dict[str, Ten
 
 def default_trial(circuit: Circuit) -> Trial:
     """On zeros if the layer accepts them, or else on [-1, 2, 3, ...] in a form that it accepts."""
-    ramp = torch.arange(1, circuit.n_features + 1, dtype=torch.float64)
-    ramp[:1] *= -1
-    samples = [torch.zeros_like(ramp), *(form(ramp) for form in ROW_FORMS)]
-    return trial_on(circuit, chain(samples, example_rows(len(ramp))), own_weights(circuit))
+    return trial_on(
+        circuit, _or_data(circuit, shown_rows(circuit.n_features)), own_weights(circuit)
+    )
 
 
 def generic_trial(circuit: Circuit, trainable: Collection[str] | None = None) -> Trial:
-    return trial_on(circuit, example_rows(circuit.n_features), own_weights(circuit, trainable))
+    samples = _or_data(circuit, example_rows(circuit.n_features))
+    return trial_on(circuit, samples, own_weights(circuit, trainable))
+
+
+def _or_data(circuit: Circuit, samples: Iterable[Tensor]) -> Iterator[Tensor]:
+    yield from samples
+    if circuit.data_inputs:
+        yield circuit.data_inputs()[0]
 
 
 def own_weights(circuit: Circuit, trainable: Collection[str] | None = None) -> dict[str, Tensor]:
@@ -86,7 +92,7 @@ def inert_masks(
     trial = trial or generic_trial(circuit, names)
     masks = _masks(trial, names)
     if trial.read_values and any(mask.any() for mask in masks):
-        others = (_masks(probe, names) for probe in _probes(circuit, names))
+        others = (_masks(probe, names) for probe in varied_trials(circuit, names))
         if not all(all(map(torch.equal, masks, other)) for other in others):
             masks = [torch.zeros_like(mask) for mask in masks]
     return dict(zip(names, masks, strict=True))
@@ -107,7 +113,7 @@ def _check_states(tape: QuantumScript) -> None:
             raise ValueError(f"the state that {op.name} prepares is not normalised")
 
 
-def _probes(circuit: Circuit, names: Sequence[str]) -> Iterator[Trial]:
+def varied_trials(circuit: Circuit, names: Sequence[str]) -> Iterator[Trial]:
     """Trials at random samples and weights of several sizes, each also with its signs turned."""
     for scale in _PROBE_SCALES:
         generator = torch.Generator().manual_seed(round(10 * abs(scale)))

@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 _READERS = frozenset(
     {"__array__", "__bool__", "__complex__", "__float__", "__index__", "__int__"}
-    | {"allclose", "detach", "equal", "item", "numpy", "tolist"}
+    | {"allclose", "detach", "equal", "item", "numpy", "tolist", "_with_unit_norm"}
 )
 _PIECEWISE = re.compile("abs|ceil|clamp|clip|elu|floor|hard|max|min|round|shrink|sign|thresh|trunc")
 

@@ -10,11 +10,11 @@ from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, parameters_of, recording_gradients
+from hqnn_forge._engine import Circuit, light_cone, parameters_of, recording_gradients
 
 from .dependence import entries_feeding
 from .gates import expanded, is_trainable
-from .samples import _probes, generic_trial
+from .samples import generic_trial, varied_trials
 
 MAX_DRAWN_GATES = 400
 _MARKERS = (qml.Barrier, qml.GlobalPhase, qml.Identity, qml.Snapshot, qml.WireCut)
@@ -33,7 +33,7 @@ class Wiring:
         """The wires that no gate touches, and the others that reach no measurement."""
         circuits = [(self.gates, self.trial.tape)]
         if self.trial.read_values:  # other values may bring other gates
-            trials = _probes(self.circuit, self.circuit.trainable)
+            trials = varied_trials(self.circuit, self.circuit.trainable)
             circuits += [(_gates(trial.tape), trial.tape) for trial in trials]
         touched = {wire for gates, _ in circuits for op in gates for wire in op.wires}
         read = set().union(*(_light_cone(gates, self._measured(t)) for gates, t in circuits))
@@ -113,7 +113,4 @@ def _light_cone(gates: list[Operator], measured: set[Hashable]) -> set[Hashable]
     """The wires from which a chain of gates leads to a measurement."""
     # A measurement midway can act on any wire, through a condition or by postselection.
     cone = measured | {wire for op in gates if isinstance(op, MidMeasure) for wire in op.wires}
-    for op in reversed(gates):
-        if not cone.isdisjoint(op.wires):
-            cone.update(op.wires)
-    return cone
+    return cone.union(*(op.wires for op in light_cone(reversed(gates), set(cone))))

@@ -1,4 +1,4 @@
-"""How well values separate the classes, in the records that a report holds."""
+"""How well values separate any classes: each against the rest, and by a linear readout."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hqnn_forge import diagnostics
+from ._measures import separation_measures
 
 Array = NDArray[Any]
 
@@ -25,7 +25,7 @@ def separation_records(
 
     def against_the_rest(number: int) -> dict[str, Any]:
         chosen = labels == number
-        record = diagnostics.separation_measures(values, chosen).to_dict()
+        record = separation_measures(values, chosen).to_dict()
         if sampled:
             record["standard_errors"] = _errors(values, chosen, list(record))
         return record
@@ -41,8 +41,7 @@ def _errors(values: Array, chosen: Array, keys: list[str]) -> dict[str, float]:
         return dict.fromkeys(keys, math.nan)
     folds = _folds(chosen)
     parts = [
-        diagnostics.separation_measures(values[folds == fold], chosen[folds == fold])
-        for fold in range(N_FOLDS)
+        separation_measures(values[folds == fold], chosen[folds == fold]) for fold in range(N_FOLDS)
     ]
     return {key: error_of_mean([getattr(part, key) for part in parts]) for key in keys}
 

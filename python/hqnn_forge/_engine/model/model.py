@@ -1,0 +1,372 @@
+"""All that is known about a user's model: its circuits, and how it takes its rows."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import pennylane as qml
+import torch
+from numpy.typing import NDArray
+from pennylane.qnn import TorchLayer
+from torch import Tensor, nn
+
+from hqnn_forge._checks import data_rows
+from hqnn_forge._engine.blocks import BLOCK_BYTES, row_blocks
+from hqnn_forge._engine.errors import NotApplicableError, TargetError, cause_of
+from hqnn_forge._engine.isolation import exclusively, recording_gradients, undisturbed
+from hqnn_forge._engine.trace.modes import leaves_in
+
+from .calls import Call, LayerCall, Measuring
+from .circuit import Circuit, cached
+from .layer import as_rows
+from .layer_circuit import LayerCircuit
+from .loaders import unpacked
+from .passes import Forward, Passes, only_inputs, quiet_vmap
+from .survey import Survey, has_forward, spread_rows
+
+PROBED_ROWS = 256
+
+
+def module_of(target: Any) -> nn.Module:
+    """The target, or the `quantum_layer` of an object that is no module."""
+    module = target if isinstance(target, nn.Module) else getattr(target, "quantum_layer", None)
+    if not isinstance(module, nn.Module):
+        hint = "; wrap a QNode with hqnn_forge.as_layer" if isinstance(target, qml.QNode) else ""
+        raise TargetError(
+            "expected a TorchLayer or a torch module that calls a circuit, "
+            f"got {type(target).__name__}{hint}"
+        )
+    return module
+
+
+class RowForm(NamedTuple):
+    """How the model gives one row's result.
+
+    Attributes
+    ----------
+    copies
+        1 if it takes the row alone; 2 if it needs a batch but keeps the rows apart; 0 if each row's
+        result depends on the whole batch, as under batch statistics.
+    cause
+        Why it is not simply run on one row in float64.
+    result, calls
+        Of the first row, with the autograd graph.
+    """
+
+    copies: int
+    in_float64: bool
+    cause: str | None
+    result: Any
+    calls: list[Call]
+
+
+class Model:
+    """A module whose forward pass calls QNodes. `model_of` makes one.
+
+    Attributes
+    ----------
+    module
+        The user's module.
+    layer_circuit
+        The circuit of a model that is a `TorchLayer` or an encoding layer; else None.
+    why_row_by_row
+        What `vmap` raised on the model, once that is known.
+    """
+
+    def __init__(self, target: Any, forward: Forward | None = None) -> None:
+        if not (forward is None or callable(forward)):
+            raise TypeError(f"forward must be a function of the model and X, got {forward!r}")
+        self.name, self.module = type(target).__name__, module_of(target)
+        inner = self.module.module if isinstance(self.module, nn.DataParallel) else self.module
+        held = getattr(target if inner is self.module else inner, "quantum_layer", None)
+        self.quantum_layer = held if isinstance(held, nn.Module) else None
+        if any(map(nn.parameter.is_lazy, self.module.parameters())):
+            raise ValueError(f"{self.name} has lazy parameters; call it once first")
+        self.run = inner if forward is None else partial(forward, target)
+        self.passes = Passes(self.module, lambda data: self.run(data))
+        self.survey = Survey(inner, self.passes)
+        self.survey.list_layers()
+        own = [c for c in self.circuits if isinstance(c, LayerCircuit) and c.layer is inner]
+        self.layer_circuit = own[0] if own and forward is None else None
+        if self.layer_circuit and not has_forward(inner):
+            self.run = lambda data: own[0].torch_layer(own[0].prepare(data))
+        self.data: NDArray[Any] | None = None
+        self.is_circuit_alone = False
+        self.why_row_by_row: str | None = None
+
+    @property
+    def circuits(self) -> list[Circuit]:
+        return self.survey.circuits
+
+    def checked(self, name: str, values: Any, needs_gradient: bool = False) -> NDArray[Any]:
+        """Data for the model, as an array. The first that it is given shows its circuits."""
+        values, circuit = unpacked(name, values)[0], self.layer_circuit
+        is_plain = circuit is not None and not circuit.has_own_steps  # those may reshape rows
+        data = data_rows(name, values, matrix=is_plain)
+        if circuit and is_plain:
+            circuit.check_width(name, data.shape)
+        if self.data is None:
+            with exclusively:
+                self._take_data(
+                    name, data, needs_gradient or getattr(values, "requires_grad", False)
+                )
+        return data
+
+    def _take_data(self, name: str, data: NDArray[Any], needs_gradient: bool) -> None:
+        if self.run is self.module and not has_forward(self.module) and self.circuits:
+            raise TargetError(
+                f"{self.name} has no forward to take {name}, but holds the layers "
+                f"{', '.join(self.survey.layers)}; pass one of them, or forward="
+            )
+        self.data = data
+        if (circuit := self.layer_circuit) and data.ndim == 2:
+            with undisturbed(self.module):
+                inputs = self.circuit_inputs(data[:2])
+            if inputs is not None:
+                circuit.note_features(
+                    inputs if circuit.layer is circuit.torch_layer else torch.tensor(data[:1])
+                )
+                circuit.calls_per_row, self.is_circuit_alone = 1, True
+        if not self.is_circuit_alone:
+            self.passes.needs_gradient = needs_gradient
+            self.survey.record(name, data)
+        for circuit in self.circuits:  # type: ignore[assignment]
+            circuit.data_inputs = partial(self._some_inputs, circuit)
+
+    def circuit_inputs(self, X: Any) -> Tensor | None:
+        """What a layer gives its circuit for these rows, if it is that circuit and no more."""
+        with recording_gradients():
+            inputs = only_inputs(self.run, self.passes.tensor(X, in_float64=True))
+        if inputs is None or inputs.requires_grad:
+            return None
+        if not inputs.numel():  # an ansatz, which is called once
+            return inputs.new_empty(len(X), 0)
+        return inputs if inputs.shape[:-1] == (len(X),) else None
+
+    def require_circuits(self) -> None:
+        if self.circuits:
+            return
+        if self.data is None:
+            raise TargetError(
+                f"expected a TorchLayer or a module that holds one, got {self.name}; "
+                "if it calls a bare QNode, pass data too, as only a forward pass shows that circuit"
+            )
+        raise TargetError(
+            f"expected a TorchLayer or a module that calls a QNode, got {self.name}, "
+            "whose forward pass calls no circuit"
+        )
+
+    def circuit(self, name: str | None = None) -> Circuit:
+        """The named circuit. By default the only one, or that of the `quantum_layer`."""
+        self.require_circuits()
+        found, names = self.circuits, ", ".join(circuit.name for circuit in self.circuits)
+        if name is not None:
+            found = [c for c in found if c.name in (name, f"{name}.qlayer")]
+            if not found:
+                raise ValueError(f"circuit must be one of {names}, got {name!r}")
+        elif len(found) > 1 and self.quantum_layer is not None:
+            found = [c for c in found if c.layer in set(self.quantum_layer.modules())]
+        if len(found) != 1:
+            raise TargetError(
+                f"{self.name} has {len(self.circuits)} circuits ({names}); "
+                "pass one of these names as circuit="
+            )
+        return found[0]
+
+    def quantum_parameters(self) -> dict[str, Tensor]:
+        """The parameters behind the circuits' weights, by the weights' names."""
+        found: dict[Tensor, str] = {}
+        for circuit in self.circuits:
+            prefix = f"{circuit.name}." if len(self.circuits) > 1 else ""
+            for name, leaves in circuit.leaves.items():
+                for number, leaf in enumerate(leaves):
+                    found.setdefault(leaf, f"{prefix}{name}" + (f".{number}" if leaves[1:] else ""))
+        return {name: leaf for leaf, name in found.items()}
+
+    @property
+    def block_bytes(self) -> int:
+        """The memory for a block of rows. More where each pass costs many traces, or a long one."""
+        scale = max([self.survey.n_calls // 4, *(c.block_scale for c in self.circuits), 1])
+        return BLOCK_BYTES * min(scale, 32)
+
+    @cached
+    def row_form(self) -> RowForm:
+        assert self.data is not None
+        rows = self.data[:3] if self.survey.sample is None else self.survey.sample
+        errors: list[Exception] = []
+
+        def attempt(some: NDArray[Any], in_float64: bool) -> tuple[Any, list[Call]] | None:
+            handler = Measuring()
+            try:
+                with recording_gradients():
+                    data = self.passes.tensor(some, in_float64)
+                    return self.passes(data, handler, in_float64=in_float64), handler.calls
+            except (NotApplicableError, MemoryError):
+                raise
+            except Exception as error:
+                errors.append(error)
+                return None
+
+        for in_float64 in (True, False):
+            alone = attempt(rows[:1], in_float64)
+            cause = cause_of(errors[-1]) if errors else None
+            if alone and _first_tensor(alone[0]).isfinite().all():
+                return RowForm(1, in_float64, cause, *alone)
+            if together := attempt(rows, in_float64):
+                results = _first_tensor(together[0])
+                if results.shape[:1] == (len(rows),) and results[0].isfinite().all():
+                    twice = attempt(rows[[0, 0]], in_float64)
+                    is_apart = twice and torch.allclose(_first_tensor(twice[0])[0], results[0])
+                    cause = cause or "its result for one row is not finite"
+                    first = together[0][:1] if torch.is_tensor(together[0]) else together[0]
+                    return RowForm(2 if is_apart else 0, in_float64, cause, first, together[1])
+            if alone:
+                return RowForm(1, in_float64, cause, *alone)
+        raise errors[0]
+
+    def features(self, X: NDArray[Any], values: dict[Tensor, Tensor] | None = None) -> Tensor:
+        """The outputs of all calls for each row, side by side."""
+        if self.is_circuit_alone and not values:
+            circuit, inputs = self.circuits[0], self.inputs_reaching(X)[0][1][:, 0]
+            with torch.no_grad():
+                return torch.cat(
+                    [circuit.bind(inputs[b]).outputs() for b in circuit.blocks(len(X))]
+                )
+        parts = self._for_each_call(X, lambda call: call.features().detach().cpu(), True, values)
+        return torch.cat([part.flatten(1) for _, part in parts], dim=1)
+
+    def inputs_reaching(self, X: Any, keeps_graph: bool = False) -> list[tuple[Circuit, Tensor]]:
+        """For each call, its circuit and the prepared inputs, (n_rows, circuits in a row, width)."""
+        if self.is_circuit_alone:
+            with undisturbed(self.module):
+                inputs = self.circuit_inputs(X)
+                if inputs is None:  # an ordinary pass shows what is wrong with these rows
+                    self.passes(self.passes.tensor(X, in_float64=True), Measuring(simulates=False))
+                    raise NotApplicableError("the layer does more than its circuit for some rows")
+            return [(self.circuits[0], inputs[:, None].to("cpu", torch.float64))]
+
+        def inputs_of(call: Call) -> Tensor:
+            if isinstance(call, LayerCall):
+                rows = as_rows(call.inputs).to("cpu", torch.float64)
+            else:
+                rows = self.survey.circuit_for(call).inputs_of(call)  # type: ignore[attr-defined]
+            return rows if keeps_graph else rows.detach()
+
+        # A lone call's results cannot reach any circuit, so they need not be real.
+        is_lone = self.survey.is_aligned and self.survey.n_calls == 1
+        found = self._for_each_call(X, inputs_of, not is_lone, None)
+        return [(self.survey.circuit_for(call), inputs) for call, inputs in found]
+
+    def traced(
+        self, X: NDArray[Any], values: dict[Tensor, Tensor]
+    ) -> tuple[Tensor, dict[Circuit, list[Tensor]]]:
+        """The model's result, and for each circuit the weights and outputs that autograd follows."""
+        result, calls = self.survey.run(self.passes.tensor(X), True, values)
+        followed: dict[Circuit, list[Tensor]] = {circuit: [] for circuit in self.circuits}
+        for call in calls:
+            circuit: Any = self.survey.circuit_for(call)
+            weights = (
+                call.weights.values() if isinstance(call, LayerCall) else circuit.weights_in(call)
+            )
+            read = [] if circuit.layer is None else circuit.weights.values()
+            if trained := [w for w in (*weights, *read) if getattr(w, "requires_grad", False)]:
+                outputs = [o for o in call.outputs if getattr(o, "requires_grad", False)]
+                followed[circuit.variants[0]] += trained + outputs
+        tensors = [leaf.flatten().double() for leaf in leaves_in(result) if torch.is_tensor(leaf)]
+        return torch.cat(tensors) if tensors else torch.zeros(0), followed
+
+    def guess_calls(self) -> bool:
+        """Without data, count each layer's calls on made-up rows. False if some may be missed."""
+        if self.layer_circuit:
+            self.layer_circuit.calls_per_row = 1
+            return True
+        passes, n_seen = [calls for calls, has_ended in self.survey.guessed_passes if has_ended], 0
+        for circuit in self.circuits:
+            own = [
+                [c for c in calls if isinstance(c, LayerCall) and c.layer is circuit.torch_layer]
+                for calls in passes
+            ]  # type: ignore[attr-defined]
+            counts = {math.ceil(sum(call.n_rows for call in calls) / 2) for calls in own}
+            circuit.calls_per_row = counts.pop() if len(counts) == 1 else None
+            n_seen += sum(map(len, own))
+        return bool(passes) and n_seen == sum(map(len, passes))
+
+    def _some_inputs(self, circuit: Circuit) -> Tensor:
+        assert self.data is not None
+        n_rows = min(math.ceil(PROBED_ROWS / (circuit.calls_per_row or 1)), len(self.data))
+        found = self.inputs_reaching(spread_rows(self.data, n_rows))
+        return torch.cat([inputs.flatten(0, 1) for own, inputs in found if own is circuit])
+
+    def _for_each_call(
+        self,
+        X: NDArray[Any],
+        take: Callable[[Call], Tensor],
+        simulates: bool,
+        values: dict[Tensor, Tensor] | None,
+    ) -> list[tuple[Call, Tensor]]:
+        """`take` of each call, as (n_rows, circuits in a row, width)."""
+        seen: list[Call] = []
+
+        def of_rows(rows: Tensor, **options: Any) -> list[Tensor]:
+            seen[:] = self.survey.run(rows, simulates, values, **options)[1]
+            return [take(call) for call in seen]
+
+        def of_block(rows: Tensor) -> list[Tensor]:
+            if self.survey.is_aligned:
+                parts = of_rows(rows.clone())
+                if all(len(part) == len(rows) for part in parts):
+                    return [part[:, None] for part in parts]
+            if self.row_form.copies != 1:
+                raise NotApplicableError(
+                    "it is not known which call belongs to which row, as the model takes no row "
+                    f"alone ({self.row_form.cause})"
+                )
+            if self.why_row_by_row is None:
+                try:
+                    with quiet_vmap():
+                        return torch.vmap(  # type: ignore[no-any-return]
+                            lambda row: of_rows(row[None], zero=row.new_zeros(())),
+                            randomness="different",
+                        )(rows.clone())
+                except (NotApplicableError, MemoryError):
+                    raise
+                except Exception as error:  # a real fault surfaces again in a row alone
+                    self.why_row_by_row = cause_of(error)
+            return _joined([of_rows(row[None].clone()) for row in rows], torch.stack)
+
+        with undisturbed(self.module), recording_gradients():
+            data = self.passes.tensor(X)
+            blocks = row_blocks(len(data), self.survey.row_bytes, 4 * self.block_bytes)
+            parts = _joined([of_block(data[block]) for block in blocks], torch.cat)
+        return list(zip(seen, parts, strict=True))
+
+
+def _joined(groups: list[list[Tensor]], join: Callable[[Any], Tensor]) -> list[Tensor]:
+    if len({tuple(part.shape[1:] for part in parts) for parts in groups}) > 1:
+        raise NotApplicableError("the model does not make the same calls for every row")
+    return [join(parts) for parts in zip(*groups, strict=True)]
+
+
+def _first_tensor(result: Any) -> Tensor:
+    return next((leaf for leaf in leaves_in(result) if torch.is_tensor(leaf)), torch.zeros(0))
+
+
+def model_of(
+    target: Any, X: Any, forward: Forward | None = None, name: str = "X"
+) -> tuple[Model, NDArray[Any]]:
+    """A model with at least one circuit, and its data."""
+    model = target if isinstance(target, Model) else Model(target, forward)
+    data = model.checked(name, X)
+    model.require_circuits()
+    return model, data
+
+
+def circuit_of(
+    target: Any, X: Any = None, circuit: str | None = None, forward: Forward | None = None
+) -> Circuit:
+    """The circuit that a measure of one circuit is about."""
+    if isinstance(target, Circuit):
+        return target
+    model = Model(target, forward) if X is None else model_of(target, X, forward)[0]
+    return model.circuit(circuit)

@@ -1,0 +1,63 @@
+"""Whether training can reach a model's circuits at all."""
+
+import torch
+from torch import Tensor
+
+from hqnn_forge._engine import Circuit, Model, recording_gradients, spread_rows, undisturbed
+
+N_ROWS = 8
+N_REDRAWS = 12
+
+
+def untrained_weights(circuit: Circuit) -> list[str]:
+    """The circuit's trainable tensors that an optimiser of ``model.parameters()`` never sees."""
+    registered = set(circuit.module.parameters())
+    return [
+        name
+        for name, leaves in circuit.leaves.items()
+        if any(leaf.requires_grad and leaf not in registered for leaf in leaves)
+    ]
+
+
+def unreached_circuits(model: Model, generator: torch.Generator) -> list[Circuit]:
+    """The trainable circuits that no gradient of the model's result reaches.
+
+    A head that starts at zero, or a unit that is off, blocks it only for now. So before a circuit
+    counts as unreached, all parameters are drawn again, several times.
+    """
+    assert model.data is not None and model.survey.sample is not None
+    left = [
+        circuit
+        for circuit in model.circuits
+        if any(leaf.requires_grad for leaves in circuit.leaves.values() for leaf in leaves)
+    ]
+    rows, values = model.survey.sample, dict[Tensor, Tensor]()
+    with undisturbed(model.module), recording_gradients():
+        for attempt in range(1 + N_REDRAWS):
+            if not left:
+                break
+            result, followed = model.traced(rows, values)
+            if not result.requires_grad:
+                break
+            total = result.cpu() @ torch.randn(len(result), generator=generator).double()
+            left = [circuit for circuit in left if not _moves(total, followed[circuit])]
+            if attempt == 0 and len(rows) < len(model.data):
+                rows = spread_rows(model.data, max(N_ROWS, len(rows)))
+            values = {p: _redrawn(p, generator) for p in model.module.parameters() if left}
+    return left
+
+
+def _moves(total: Tensor, tensors: list[Tensor]) -> bool:
+    if not tensors:
+        return False
+    slopes = torch.autograd.grad(total, tensors, retain_graph=True, allow_unused=True)
+    return any(slope is not None and slope.any() for slope in slopes)
+
+
+def _redrawn(parameter: Tensor, generator: torch.Generator) -> Tensor:
+    """At a scale that leaves a layer's outputs about as large as its inputs."""
+    if not parameter.is_floating_point():
+        return parameter
+    scale = parameter.shape[1:].numel() ** -0.5 if parameter.ndim > 1 else 0.5
+    values = scale * torch.randn(parameter.shape, generator=generator)
+    return values.to(parameter).requires_grad_(parameter.requires_grad)

@@ -1,0 +1,27 @@
+"""One module for each section of a report: its measure, findings, tables, picture and figures."""
+
+from . import (
+    circuit,
+    effective_dimension,
+    entangling_capability,
+    expressibility,
+    fisher_information,
+    frame_potential,
+    gradient_variance,
+    quantum_fisher,
+    separation,
+    usage,
+)
+
+SECTIONS = (
+    circuit.SECTION,
+    usage.SECTION,
+    gradient_variance.SECTION,
+    fisher_information.SECTION,
+    quantum_fisher.SECTION,
+    effective_dimension.SECTION,
+    expressibility.SECTION,
+    frame_potential.SECTION,
+    entangling_capability.SECTION,
+    separation.SECTION,
+)

@@ -1,0 +1,88 @@
+"""Dead weights, unused inputs and unused wires. The circuit's table and picture show them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hqnn_forge._text import Record
+from hqnn_forge.diagnostics.usage import usage_of
+from hqnn_forge.report.parts import Figure, Finding, Section, finding, named
+from hqnn_forge.report.subjects import CircuitSubject
+
+
+def _measure(subject: CircuitSubject) -> dict[str, Any]:
+    subject.plot_data["usage"] = subject.wiring.diagram(subject.dead)
+    return usage_of(subject.wiring, subject.dead)
+
+
+def _dead_weights(report: Record) -> Finding | None:
+    usage = report["usage"]
+    n_dead, n_weights, indices = usage["n_dead_weights"], usage["n_weights"], usage["dead_weights"]
+    if not n_dead:
+        return None
+    names = [f"{name}{index or ''}" for name, entries in indices.items() for index in entries]
+    problem = f"No output depends on {n_dead:,} of the {n_weights:,} weights: {named(names)}."
+    severity = "critical" if n_dead == n_weights else "warning"
+    advice = (
+        "remove their gates, or let them reach a measurement: read more wires, entangle after "
+        "them, or turn about an axis that does not commute with the readout. Check also that "
+        "each weight is used, and not only in a QNode called inside the circuit."
+    )
+    if usage["dead_only_in_final_z"] and 3 * n_dead <= n_weights:
+        severity = "note"
+        problem += " Each is the last Z rotation on its wire, which the readout cannot see."
+        advice = "nothing; they do no harm. Leave them out when you count the model's weights."
+    return finding(severity, problem, advice, count=n_dead, of=n_weights, indices=indices)
+
+
+def _unused_inputs(report: Record) -> Finding | None:
+    usage = report["usage"]
+    unused, width = usage["unused_inputs"], usage["n_inputs"]
+    if not unused:
+        return None
+    names = named([f"inputs[{index}]" for index in unused])
+    problem = f"No output depends on {len(unused):,} of the circuit's {width:,} inputs: {names}."
+    severity = "critical" if len(unused) == width else "warning"
+    advice = (
+        "encode each input with a rotation that moves the state (RZ does nothing to |0>), on a "
+        "wire that reaches a measurement; or drop it from the data."
+    )
+    if usage["n_inputs_guessed"] and unused[0] == width - len(unused) > 0:
+        severity = "note"
+        problem += f" The width of {width:,} is a guess."
+        advice = f"pass data, or n_features to as_layer. If the width is right, {advice}"
+    return finding(severity, problem, advice, indices=unused, of=width)
+
+
+def _unused_wires(report: Record) -> Finding | None:
+    idle, unread = report["usage"]["idle_wires"], report["usage"]["unread_wires"]
+    if not idle and not unread:
+        return None
+
+    def wires(labels: Sequence[Any]) -> str:
+        return f"wire{'s' * (len(labels) > 1)} {named(list(map(str, labels)))}"
+
+    problems = [f"No gate acts on {wires(idle)}."] * bool(idle)
+    problems += [f"No chain of gates leads from {wires(unread)} to a measurement."] * bool(unread)
+    return finding(
+        "warning",
+        " ".join(problems),
+        "entangle such a wire with a measured one, or remove it: each doubles a simulation's cost.",
+        wires=idle + unread,
+        idle=idle,
+        unread=unread,
+    )
+
+
+SECTION = Section(
+    "usage",
+    _measure,
+    rules={
+        "unused-inputs": _unused_inputs,
+        "dead-weights": _dead_weights,
+        "unused-wires": _unused_wires,
+    },
+    figures={
+        "n_weights": Figure("weights", "usage", "n_weights", combine=sum),
+        "n_dead_weights": Figure("dead weights", "usage", "n_dead_weights", combine=sum),
+    },
+)
