@@ -1,5 +1,6 @@
 """Why a measure or a backend does not take a model."""
 
+import cmath
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class NotFiniteError(ValueError):
 
 
 def check_finite_rows(values: "Tensor", first_row: int = 0) -> None:
-    if not values.detach().sum().isfinite():  # far cheaper than a test of each entry
+    if not cmath.isfinite(values.detach().sum().item()):  # far cheaper than a test of each entry
         is_finite = values.isfinite().reshape(len(values), -1).all(dim=1)
         if not is_finite.all():
             raise NotFiniteError(first_row + int(is_finite.int().argmin()))

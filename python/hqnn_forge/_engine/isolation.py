@@ -38,7 +38,8 @@ def restoring(model: torch.nn.Module) -> Iterator[None]:
         modules = list(model.modules())
         tables = [table for m in modules for table in (vars(m), m._buffers) if type(table) is dict]
         before = [table.copy() for table in tables]
-        buffers = [(b, b._version, b.clone()) for b in model.buffers() if not b.is_inference()]
+        held = [b for m in modules for b in m._buffers.values() if b is not None]
+        buffers = [(b, b._version, b.detach().clone()) for b in held if not b.is_inference()]
         try:
             yield
         finally:
@@ -48,24 +49,35 @@ def restoring(model: torch.nn.Module) -> Iterator[None]:
                 table.update(content)
             for buffer, version, values in buffers:
                 if buffer._version != version:
-                    buffer.detach().copy_(values.detach())
+                    buffer.detach().copy_(values)
 
 
 @contextmanager
 def undisturbed(model: torch.nn.Module) -> Iterator[None]:
     """Run the block in eval mode, and leave the model as it was."""
-    with restoring(model):
-        modes = [(module, module.training) for module in model.modules()]
-        try:
-            model.eval()
+    with exclusively:
+        if id(model) in _borrowed:  # an outer block sees to both
             yield
-        finally:
-            for (
-                module,
-                mode,
-            ) in modes:  # a scripted module keeps its mode out of `restoring`'s reach
-                if module.training != mode:
-                    module.training = mode
+            return
+        with restoring(model), _in_eval_mode(model):
+            yield
+
+
+_borrowed: set[int] = set()
+
+
+@contextmanager
+def _in_eval_mode(model: torch.nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    _borrowed.add(id(model))
+    try:
+        model.eval()
+        yield
+    finally:
+        _borrowed.remove(id(model))
+        for module, mode in modes:
+            if module.training != mode:
+                module.training = mode
 
 
 @contextmanager

@@ -195,7 +195,7 @@ def _cost_gradients(
             else:
                 outputs, slopes = whole.paired(inputs[block].numpy(), list(weights.values()))
                 if cost_fn is not None:
-                    slopes = _cost_slopes(cost_fn, whole.example()[0].shape, outputs) @ slopes
+                    slopes = _cost_slopes(cost_fn, whole.example.shape, outputs) @ slopes
                 gradients.append(slopes[:, 0])
             update(block.stop / len(inputs))
     return np.concatenate([block.numpy() for block in gradients])

@@ -14,6 +14,7 @@ from hqnn_forge._engine import (
     NotApplicableError,
     check_finite_rows,
     model_of,
+    module_of,
     row_blocks,
     undisturbed,
     unpacked,
@@ -62,8 +63,9 @@ def encoded_states(
     RuntimeError
         If the circuit has no pure state, as inside a noise block.
     """
-    encoder = _Encoder(layer, X, forward, differentiable, batch_size)
-    return encoder.encode(*encoder.only_call(circuit), mixed=False)
+    with undisturbed(module_of(layer)):
+        encoder = _Encoder(layer, X, forward, differentiable, batch_size)
+        return encoder.encode(*encoder.only_call(circuit), mixed=False)
 
 
 def encoded_density_matrices(
@@ -91,8 +93,11 @@ def encoded_density_matrices(
     Tensor of shape (M, 2**n_qubits, 2**n_qubits)
         complex128.
     """
-    encoder = _Encoder(layer, X, forward, differentiable, batch_size, noise_level, noise_position)
-    return encoder.encode(*encoder.only_call(circuit), mixed=True)
+    with undisturbed(module_of(layer)):
+        encoder = _Encoder(
+            layer, X, forward, differentiable, batch_size, noise_level, noise_position
+        )
+        return encoder.encode(*encoder.only_call(circuit), mixed=True)
 
 
 def quantum_kernel_matrix(
@@ -133,25 +138,19 @@ def quantum_kernel_matrix(
     >>> round(K[0, 1].item(), 6)  # cos²(1/2)
     0.770151
     """
-    encoder = _Encoder(layer, X, forward, differentiable, batch_size, noise_level, noise_position)
-    sets = [encoder.data] if Y is None else [encoder.data, encoder.model.checked("Y", Y)]
-    check_kernel_fits(len(sets[0]), len(sets[-1]))
-    sides = [encoder.calls(rows, circuit) for rows in sets]
-    if [own for own, _ in sides[0]] != [own for own, _ in sides[-1]]:
-        raise NotApplicableError("the model does not make the same calls for X and for Y")
-
-    def kernel_of(*calls: tuple[Circuit, Tensor]) -> Tensor:
-        try:
-            states = [encoder.encode(*call, mixed=False) for call in calls]
-        except NotApplicableError:  # only the engine sees every channel, wherever it comes from
-            return kernel_from_density_matrices(*(encoder.encode(*c, mixed=True) for c in calls))
-        return kernel_from_states(*states)
-
-    return functools.reduce(torch.mul, map(kernel_of, *sides))
+    with undisturbed(module_of(layer)):
+        noise = noise_level, noise_position
+        encoder = _Encoder(layer, X, forward, differentiable, batch_size, *noise)
+        sets = [encoder.data] if Y is None else [encoder.data, encoder.model.checked("Y", Y)]
+        check_kernel_fits(len(sets[0]), len(sets[-1]))
+        sides = [encoder.calls(rows, circuit) for rows in sets]
+        if [own for own, _ in sides[0]] != [own for own, _ in sides[-1]]:
+            raise NotApplicableError("the model does not make the same calls for X and for Y")
+        return functools.reduce(torch.mul, map(encoder.kernel, *sides))
 
 
 class _Encoder:
-    """A model's calls on some data, and their states."""
+    """A model's calls on some data, and their states. Use it inside `undisturbed`."""
 
     def __init__(
         self,
@@ -189,6 +188,13 @@ class _Encoder:
             )
         return calls[0]
 
+    def kernel(self, *calls: tuple[Circuit, Tensor]) -> Tensor:
+        try:
+            states = [self.encode(*call, mixed=False) for call in calls]
+        except NotApplicableError:  # only the engine sees every channel, wherever it comes from
+            return kernel_from_density_matrices(*(self.encode(*call, mixed=True) for call in calls))
+        return kernel_from_states(*states)
+
     def encode(self, circuit: Circuit, inputs: Tensor, *, mixed: bool) -> Tensor:
         """A state for each row, or if `mixed` a density matrix."""
         size = 2**circuit.n_qubits
@@ -209,7 +215,7 @@ class _Encoder:
         blocks = circuit.blocks(len(inputs))
         if self._batch_size:
             blocks = row_blocks(len(inputs), 1, self._batch_size)
-        with torch.set_grad_enabled(self._keeps_graph), undisturbed(circuit.module):
+        with torch.set_grad_enabled(self._keeps_graph):
             if len(blocks) == 1:
                 return encoded(blocks[0]).contiguous()
             result = torch.empty(len(inputs), *[size] * (1 + mixed), dtype=torch.complex128)

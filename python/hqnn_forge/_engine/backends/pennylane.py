@@ -8,7 +8,7 @@ import torch
 from pennylane.devices import DefaultMixed, DefaultQubit
 from pennylane.measurements import CountsMP, MeasurementProcess, StateMP
 from pennylane.operation import Channel, Operator
-from pennylane.ops import MidMeasure, Pow, Prod
+from pennylane.ops import Adjoint, Controlled, MidMeasure, Pow, Prod
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
@@ -38,7 +38,9 @@ def _in_torch(operations: Sequence[Operator]) -> list[Operator]:
 
     def is_sound(op: Operator) -> bool:
         # A product drops imaginary parts, and a power picks its root by `requires_grad`.
-        return not isinstance(op, Prod | Pow) or not any(map(torch.is_tensor, op.data))
+        if isinstance(op, Prod | Pow):
+            return not any(map(torch.is_tensor, op.data))
+        return is_sound(op.base) if isinstance(op, Adjoint | Controlled) else True
 
     def parts(op: Operator) -> list[Operator] | None:
         try:

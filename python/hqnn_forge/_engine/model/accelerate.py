@@ -20,7 +20,7 @@ from hqnn_forge._engine.interception import (
 )
 from hqnn_forge._engine.trace.functions import Static
 
-from .layer import EngineLayer, input_name, run_layer, weights_of
+from .layer import EngineLayer, as_rows, input_name, run_layer, weights_of
 from .operation import call_as_pennylane
 
 Target = TypeVar("Target", bound=Callable[..., Any])
@@ -29,16 +29,19 @@ Target = TypeVar("Target", bound=Callable[..., Any])
 class OnEngine(Handler):
     """Each call keeps PennyLane's meaning or, for a layer with `by_rows`, that of one row."""
 
-    def __init__(self, by_rows: bool = False) -> None:
-        self.by_rows = by_rows
+    def __init__(self, by_rows: bool = False, rows: torch.Size | None = None) -> None:
+        self.by_rows, self._rows = by_rows, rows
 
     def layer(self, layer: TorchLayer, inputs: Tensor) -> Any:
         if self.by_rows:
             return run_layer(layer, inputs, weights_of(layer))
-        return pennylane_forward(layer, inputs)
+        if type(layer)._evaluate_qnode is not TorchLayer._evaluate_qnode:
+            return pennylane_forward(layer, inputs)
+        with intercepting(OnEngine(rows=as_rows(inputs).shape[: inputs.ndim > 1])):
+            return pennylane_forward(layer, inputs)
 
     def qnode(self, qnode: qml.QNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return call_as_pennylane(qnode, args, kwargs)
+        return call_as_pennylane(qnode, args, kwargs, self._rows)
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():

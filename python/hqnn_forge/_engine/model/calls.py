@@ -5,8 +5,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pennylane as qml
 import torch
+from numpy.typing import NDArray
 from pennylane.measurements import MeasurementProcess, ProbabilityMP, SampleMP, StateMP
 from pennylane.qnn import TorchLayer
 from torch import Tensor
@@ -148,8 +150,9 @@ class Measuring(Handler):
                 tape, returned = request.function(request.first_row())
                 self._shapes[key] = returned, len(request.wires or used_wires(tape))
         returned, n_wires = self._shapes[key]
-        row = torch.cat([_made_up(m, n_wires).real.flatten() for m in leaves(returned)])
-        outputs = _linked(row.repeat(max(len(as_rows(inputs)), 1), 1), [inputs, *weights.values()])
+        row = np.concatenate([_made_up(m, n_wires).real.ravel() for m in leaves(returned)])
+        rows = torch.from_numpy(np.tile(row, (max(inputs.shape[:-1].numel(), 1), 1)))
+        outputs = _linked(rows, [inputs, *weights.values()])
         return outputs, returned, n_wires
 
 
@@ -162,20 +165,22 @@ def _made_up_results(qnode: qml.QNode, recording: Recording) -> Any:
     n_wires, rows = len(qnode.device.wires or tape.wires), [tape.batch_size] * bool(tape.batch_size)
     parameters = tape.get_parameters(trainable_only=False)
     results = [_made_up(m, n_wires) for m in tape.measurements]
-    results = [_linked(r.expand((*rows, *r.shape)).contiguous(), parameters) for r in results]
+    results = [
+        _linked(torch.tensor(np.broadcast_to(r, (*rows, *r.shape))), parameters) for r in results
+    ]
     return nested_like(recording.returned, like_pennylane(qnode, tape, results))
 
 
-def _made_up(measurement: MeasurementProcess, n_wires: int) -> Tensor:
+def _made_up(measurement: MeasurementProcess, n_wires: int) -> NDArray[Any]:
     """A result that the measurement could have."""
     shape = measurement.shape(1 if isinstance(measurement, SampleMP) else None, n_wires)
     if isinstance(measurement, StateMP):
-        return torch.full(shape, math.prod(shape) ** -0.5, dtype=torch.complex128)
+        return np.full(shape, math.prod(shape) ** -0.5, np.complex128)
     value = 1 / math.prod(shape) if isinstance(measurement, ProbabilityMP) else 0.5
-    return torch.full(shape, value, dtype=torch.float64)
+    return np.full(shape, value)
 
 
 def _linked(results: Tensor, parameters: list[Any]) -> Tensor:
     """The results, with derivatives of any order by the parameters, for a model that takes some."""
-    sums = [p.sum().real.cpu() for p in parameters if isinstance(p, Tensor) and p.requires_grad]
-    return results + 0 * torch.stack(sums).sum().sin() if sums else results
+    sums = [p.sum() for p in parameters if isinstance(p, Tensor) and p.requires_grad]
+    return results + 0 * sum(sums[1:], sums[0]).real.cpu().sin() if sums else results

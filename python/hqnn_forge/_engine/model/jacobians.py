@@ -1,9 +1,10 @@
 """Each row's derivatives of a whole model, at one or many values of its parameters."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -14,8 +15,16 @@ from hqnn_forge._engine.errors import NotApplicableError, cause_of, check_finite
 from hqnn_forge._engine.isolation import recording_gradients
 
 from .calls import Measuring
-from .model import Model
+from .model import Model, RowForm
 from .passes import quiet_vmap
+
+
+class Example(NamedTuple):
+    """The shape of one row's result, the end of its graph, and the nodes there that are `probs`."""
+
+    shape: torch.Size
+    last_node: Any
+    measured: set[Any]
 
 
 class Jacobians:
@@ -27,29 +36,35 @@ class Jacobians:
     def __init__(self, model: Model, parameters: Sequence[Tensor]) -> None:
         self.model, self.parameters = model, list(parameters)
         self.n_entries = sum(parameter.numel() for parameter in parameters)
+        self._form = RowForm(1, True, None, None, [])  # until the model is seen to need another
         self._names: list[str] | None = None  # of the parameters, if the engine can do it all
         if model.is_circuit_alone:
             names = {weight: name for name, weight in model.circuits[0].weights.items()}
             if all(w.is_leaf for w in names) and names.keys() >= set(parameters):
                 self._names = [names[parameter] for parameter in parameters]
 
-    def example(self) -> tuple[Tensor, set[Any]]:
-        """A row's result with its graph, and the nodes there that are measured probabilities."""
+    @cached_property
+    def example(self) -> Example:
         if self._names is not None:
             circuit = self.model.circuits[0]
             with recording_gradients():
                 result = torch.zeros(circuit.n_outputs, requires_grad=True).clone()
-            return result, {result.grad_fn} if circuit.returns_probabilities else set()
-        form = self.model.row_form
-        measured = [call.outputs for call in form.calls if call.gives_probabilities]
-        nodes = {getattr(output, "grad_fn", None) for outputs in measured for output in outputs}
-        return self._checked(form.result), nodes
+            measured = {result.grad_fn} if circuit.returns_probabilities else set()
+            return Example(result.shape, result.grad_fn, measured)
+        survey = self.model.survey
+        result, calls = survey.result, survey.calls
+        has_rows = torch.is_tensor(result) and result.shape[:1] == np.shape(survey.sample)[:1]
+        if has_rows and result.requires_grad and len(result) > 1:
+            shape = torch.Size([1, *self._checked(result).shape[1:]])
+        else:
+            form = self.model.row_form
+            result, calls, shape = form.result, form.calls, self._checked(form.result).shape
+        outputs = [output for call in calls if call.gives_probabilities for output in call.outputs]
+        return Example(shape, result.grad_fn, {getattr(each, "grad_fn", None) for each in outputs})
 
     @property
     def n_outputs(self) -> int:
-        if self._names is not None:
-            return self.model.circuits[0].n_outputs
-        return self._checked(self.model.row_form.result).numel()
+        return self.example.shape.numel()
 
     @property
     def row_bytes(self) -> int:
@@ -101,17 +116,24 @@ class Jacobians:
         self, data: NDArray[Any], rows: slice, values: Sequence[Tensor], n_sets: int
     ) -> tuple[Tensor, Tensor]:
         """With `n_sets` of 0, the values are paired with the rows."""
-        model, form = self.model, self.model.row_form
+        model = self.model
         with torch.inference_mode(False):
             values = [value.detach().to(torch.float64, copy=True) for value in values]
+            form = self._form = vars(model).get("row_form", self._form)
             X = model.passes.tensor(data[rows] if form.copies else data, form.in_float64)
             if form.copies and model.why_row_by_row is None:
                 try:
-                    return self._of_all_rows(X, values, n_sets)
+                    outputs, slopes = self._of_all_rows(X, values, n_sets)
                 except (NotApplicableError, MemoryError):
                     raise
                 except Exception as error:  # a real fault surfaces again in a row alone
-                    model.why_row_by_row = cause_of(error)
+                    if model.row_form[:2] == form[:2]:
+                        model.why_row_by_row = cause_of(error)
+                else:
+                    if outputs.isfinite().all() or model.row_form[:2] == form[:2]:
+                        return outputs, slopes
+        if model.row_form[:2] != form[:2]:
+            return self._of_model(data, rows, values, n_sets)
         found = []
         with recording_gradients():
             for number in range(n_sets or len(X)):
@@ -127,7 +149,7 @@ class Jacobians:
 
     def _outputs(self, X: Tensor, values: Sequence[Tensor], zero: Tensor | None = None) -> Tensor:
         """(n_rows, n_outputs), for one row or, under batch statistics, for all."""
-        form = self.model.row_form
+        form = self._form
         given = torch.cat([X] * max(form.copies, 1))
         stand_ins = dict(zip(self.parameters, values, strict=True))
         result = self.model.passes(

@@ -22,6 +22,7 @@ from .circuit import Circuit, cached
 from .layer import as_rows
 from .layer_circuit import LayerCircuit
 from .loaders import unpacked
+from .parameters import trainable_or_all
 from .passes import Forward, Passes, only_inputs, quiet_vmap
 from .survey import Survey, has_forward, spread_rows
 
@@ -195,13 +196,16 @@ class Model:
         assert self.data is not None
         rows = self.data[:3] if self.survey.sample is None else self.survey.sample
         errors: list[Exception] = []
+        every = trainable_or_all(dict(self.module.named_parameters())).values()
+        measured = [parameter for parameter in every if parameter.is_floating_point()]
 
         def attempt(some: NDArray[Any], in_float64: bool) -> tuple[Any, list[Call]] | None:
             handler = Measuring()
             try:
                 with recording_gradients():
                     data = self.passes.tensor(some, in_float64)
-                    return self.passes(data, handler, in_float64=in_float64), handler.calls
+                    leaves = {p: p.detach().clone().requires_grad_() for p in measured}
+                    return self.passes(data, handler, leaves, in_float64=in_float64), handler.calls
             except (NotApplicableError, MemoryError):
                 raise
             except Exception as error:

@@ -43,8 +43,9 @@ class StandIns(Observer):
         self._handler = current_handler()
 
     def on_call(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        tensors = [item for item in leaves_in((args, kwargs)) if isinstance(item, Tensor)]
-        if any(id(tensor) in self._stand_ins for tensor in tensors):
+        items = leaves_in((args, kwargs) if kwargs else args)
+        tensors = [item for item in items if isinstance(item, Tensor)]
+        if self._stand_ins and any(id(tensor) in self._stand_ins for tensor in tensors):
             args, kwargs, tensors = map_leaves(
                 lambda item: self._stand_ins.get(id(item), item), (args, kwargs, tensors)
             )

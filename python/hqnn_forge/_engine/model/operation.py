@@ -20,28 +20,38 @@ from hqnn_forge._engine.backends.simulation import Simulation, sources_of
 from hqnn_forge._engine.errors import UnsupportedError
 from hqnn_forge._engine.interception import intercepting, pennylane_call
 from hqnn_forge._engine.isolation import exclusively
+from hqnn_forge._engine.program.gates import NATIVE
 from hqnn_forge._engine.trace.devices import check_local, exact_transforms, transformed
 from hqnn_forge._engine.trace.functions import any_state_preparation
 from hqnn_forge._engine.trace.outline import Outline
-from hqnn_forge._engine.trace.plans import Plans, Trace, plan_for, state_of, tabulate
+from hqnn_forge._engine.trace.plans import Plan, Plans, Trace, plan_for, state_of, tabulate
 from hqnn_forge._engine.trace.tapes import Recording, nested_like, record, used_wires
 
 _EXACT_METHODS = ("best", "backprop", "adjoint", "device", "parameter-shift", "finite-diff")
 _result_kinds = Plans()
 
 
-def call_as_pennylane(qnode: qml.QNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """What ``qnode(*args, **kwargs)`` gives, in the same types. PennyLane runs what we cannot."""
+def call_as_pennylane(
+    qnode: qml.QNode, args: tuple[Any, ...], kwargs: dict[str, Any], rows: torch.Size | None = None
+) -> Any:
+    """What ``qnode(*args, **kwargs)`` gives, in the same types. PennyLane runs what we cannot.
+
+    A `TorchLayer` joins a list of results. Given its `rows`, they stay joined where they can.
+    """
     with exclusively, intercepting(None):
         if _is_pennylanes_own(qnode) or "shots" in kwargs:
             return pennylane_call(qnode, *args, **kwargs)
-        recording = record(qnode.func, *args, **kwargs)
+        with any_state_preparation(as_pennylane=True):
+            recording = record(qnode.func, *args, **kwargs)
         try:
             outline = _outline(qnode, recording.tape)
             _check_same_as_pennylane(qnode, outline)
-            results = _results(qnode, outline)
+            outputs, plan = _outputs(qnode, outline)
         except UnsupportedError:
             return _repeat_in_pennylane(qnode, recording)
+        if type(recording.returned) is list and outputs.shape[:-1] == rows and outline.tensors:
+            return outputs.to(outline.tensors[0].device)
+        results = _parted(outputs, plan, outline.tape)
         kinds = _kinds_of_results(qnode, recording, outline)
     return nested_like(
         recording.returned, [kind(r) for kind, r in zip(kinds, results, strict=True)]
@@ -54,7 +64,7 @@ def call_exactly(qnode: qml.QNode, recording: Recording) -> Any:
     try:
         if reason := why_not_lightning(qnode):
             raise UnsupportedError(reason)
-        results = _results(qnode, _outline(qnode, recording.tape))
+        results = _parted(*_outputs(qnode, _outline(qnode, recording.tape)), recording.tape)
     except UnsupportedError:
         wires = qnode.device.wires or used_wires(recording.tape)
         measurements = [for_backpropagation(m, wires) for m in recording.tape.measurements]
@@ -102,6 +112,8 @@ def _outline(qnode: qml.QNode, tape: QuantumScript) -> Outline:
 def _check_same_as_pennylane(qnode: qml.QNode, outline: Outline) -> None:
     """Refuse the tapes on which PennyLane raises, or differs from us on purpose."""
     for op in outline.tape.operations:
+        if type(op) in NATIVE:
+            continue
         if isinstance(op, qml.operation.Channel) and qnode.device.name != "default.mixed":
             raise UnsupportedError("the device takes no channel")
         if isinstance(op, Pow) and op.z % 1:
@@ -113,8 +125,8 @@ def _check_same_as_pennylane(qnode: qml.QNode, outline: Outline) -> None:
                 raise UnsupportedError("another library may be following the parameters")
 
 
-def _results(qnode: qml.QNode, outline: Outline) -> list[Tensor]:
-    """One for each measurement, with the batch axis and the shape that PennyLane gives it."""
+def _outputs(qnode: qml.QNode, outline: Outline) -> tuple[Tensor, Plan]:
+    """The results side by side, with a batch axis if the tape has one."""
     measurements, declared = outline.tape.measurements, qnode.device.wires
     as_state = len(measurements) == 1 and type(measurements[0]) is StateMP
     as_state &= qnode.device.name != "default.mixed"
@@ -130,11 +142,14 @@ def _results(qnode: qml.QNode, outline: Outline) -> list[Tensor]:
         plan, columns, None if as_state else measurements, plan.readout, plan.batch_size or 1
     )
     outputs = simulate(simulation, sources_of(Trace(plan, tables, columns, state, measurements)))
-    if plan.batch_size is None:
-        outputs = outputs.squeeze(0)
+    return outputs if plan.batch_size else outputs.squeeze(0), plan
+
+
+def _parted(outputs: Tensor, plan: Plan, tape: QuantumScript) -> list[Tensor]:
+    """A result for each measurement, in the shape that PennyLane gives it."""
     if plan.readout is not None:
         return list(outputs.unbind(-1))
-    shapes = [m.shape(None, len(plan.wires)) for m in measurements]
+    shapes = [m.shape(None, len(plan.wires)) for m in tape.measurements]
     parts = outputs.split([int(np.prod(shape)) for shape in shapes], dim=-1)
     return [part if shape else part.squeeze(-1) for part, shape in zip(parts, shapes, strict=True)]
 

@@ -69,6 +69,8 @@ class Survey:
     ----------
     sample
         The rows that were recorded; None without data.
+    result, calls
+        Of the pass over them, in which the circuits' outputs were made up.
     is_aligned
         Whether each call takes the whole batch, with one circuit for each row.
     n_calls
@@ -82,8 +84,11 @@ class Survey:
         self._formulas: dict[Hashable, Origin] = {}
         self._known: dict[Hashable, dict[Hashable, Circuit]] = {}
         self._roles: Roles | None = None
+        self._has_bare_qnodes = False
         self.layers = torch_layers(module)
         self.sample: NDArray[Any] | None = None
+        self.result: Any = None
+        self.calls: list[Call] = []
         self.is_aligned, self.n_calls, self.row_bytes = True, 1, 0
         self.circuits: list[Circuit] = []
 
@@ -139,8 +144,7 @@ class Survey:
         **options: Any,
     ) -> tuple[Any, list[Call]]:
         """One pass, with calls that `circuit_for` can place."""
-        needs_origins = self.sample is None or self._roles is not None
-        origins = Origins(self._formulas) if needs_origins else None
+        origins = Origins(self._formulas) if self._has_bare_qnodes else None
         handler = Measuring(simulates, origins)
         return self._passes(rows, handler, values, origins=origins, **options), handler.calls
 
@@ -150,18 +154,22 @@ class Survey:
         sizes = {*data.shape[1:], *(size for p in self._module.parameters() for size in p.shape)}
         count = next((count for count in (3, 5, 7, 11) if count not in sizes), 13)
         with undisturbed(self._passes.module), recording_gradients():
-            rows, calls = self._first_pass(name, data, count)
+            rows, self.result, calls = self._first_pass(name, data, count)
             if len(data) > len(rows) and not all(
                 any(_is_of(c, layer) for c in calls) for layer in self.layers.values()
             ):
                 rows = spread_rows(data, MORE_ROWS)
-                calls = self.run(self._passes.tensor(rows), False)[1]
+                self.result, calls = self.run(self._passes.tensor(rows), False)
+            self.calls = calls
             self.row_bytes = self._passes.n_bytes // len(rows)
-            if bare := [call for call in calls if isinstance(call, QNodeCall)]:
-                again = self.run(self._passes.tensor(spread_rows(data, len(rows), 1)), False)[1]
-                self._roles = Roles(
-                    [bare, [c for c in again if isinstance(c, QNodeCall)]], len(rows)
-                )
+            self._has_bare_qnodes = any(isinstance(call, QNodeCall) for call in calls)
+            if (
+                self._has_bare_qnodes
+            ):  # twice, on other rows, following where each tensor comes from
+                others = spread_rows(data, len(rows), 1)
+                passes = [self.run(self._passes.tensor(some), False)[1] for some in (rows, others)]
+                bare = [[c for c in each if isinstance(c, QNodeCall)] for each in passes]
+                calls, self._roles = passes[0], Roles(bare, len(rows))
         self._known, self.circuits, self.sample = {}, [], rows
         self.is_aligned = len(rows) > 1 and all(call.n_rows == len(rows) for call in calls)
         self.n_calls = math.ceil(
@@ -175,7 +183,7 @@ class Survey:
             circuit.calls_per_row = math.ceil(n_runs / len(rows))
         self._name()
 
-    def _first_pass(self, name: str, data: NDArray[Any], count: int) -> tuple[Any, list[Call]]:
+    def _first_pass(self, name: str, data: NDArray[Any], count: int) -> tuple[Any, Any, list[Call]]:
         """A few rows are tried, then one, then all; whole numbers as they came, then otherwise."""
         is_integer, errors = data.dtype.kind != "f", list[tuple[Exception, bool]]()
         batches = [spread_rows(data, count), data[:1]]
@@ -184,16 +192,15 @@ class Survey:
         for rows in batches:
             is_whole = is_integer or not (rows % 1).any()
             for keeps_integers in [is_integer, not is_integer][: 1 + is_whole]:
-                self._passes.keeps_integers, origins = keeps_integers, Origins(self._formulas)
-                handler = Measuring(False, origins)
+                self._passes.keeps_integers, handler = keeps_integers, Measuring(simulates=False)
                 try:
-                    self._passes(self._passes.tensor(rows), handler, origins=origins)
+                    result = self._passes(self._passes.tensor(rows), handler)
                 except (NotApplicableError, MemoryError):
                     raise
                 except Exception as error:
                     errors.append((error, bool(handler.calls)))
                 else:
-                    return rows, handler.calls
+                    return rows, result, handler.calls
         cause, reached_a_circuit = max(errors[:2], key=lambda error: error[1])
         if reached_a_circuit:  # so the fault is not in the data
             raise cause
@@ -243,13 +250,14 @@ class Survey:
 
     def _name(self) -> None:
         """By the attribute that holds each, or else by its function."""
+        holders = [c.torch_layer if isinstance(c, LayerCircuit) else c.qnode for c in self.circuits]
         paths = {id(layer): name for name, layer in self.layers.items()}
-        if self.sample is not None:
+        if not all(id(holder) in paths for holder in holders):
             paths = {id(value): name for name, value in _held(self._module)} | paths
-        stems = []
-        for circuit in self.circuits:
-            held = circuit.torch_layer if isinstance(circuit, LayerCircuit) else circuit.qnode
-            stems.append(paths.get(id(held)) or getattr(circuit.qnode.func, "__name__", "circuit"))
+        stems = [
+            paths.get(id(holder)) or getattr(circuit.qnode.func, "__name__", "circuit")
+            for circuit, holder in zip(self.circuits, holders, strict=True)
+        ]
         for circuit, name in zip(self.circuits, unique_names(stems), strict=True):
             for variant in circuit.variants:
                 variant.name = name

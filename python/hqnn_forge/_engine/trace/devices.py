@@ -20,6 +20,7 @@ _BATCHING = _functions(qml.transforms.broadcast_expand, qml.batch_input, qml.bat
 _REMEASURING = _functions(
     qml.defer_measurements, qml.transforms.split_non_commuting, qml.transforms.split_to_single_terms
 )
+_NO_TRANSFORMS = qml.CompilePipeline()
 
 
 def own_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
@@ -30,6 +31,8 @@ def own_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
 
 def exact_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
     """`own_transforms`, but for final ones that only suit the measurements to a device."""
+    if all(t.tape_transform in _BATCHING for t in qnode.compile_pipeline):
+        return _NO_TRANSFORMS
     kept = list(own_transforms(qnode))
     while kept and kept[-1].tape_transform in _REMEASURING:
         kept.pop()

@@ -15,6 +15,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from hqnn_forge._engine.interception import intercepting
 from hqnn_forge._engine.isolation import patched
+from hqnn_forge._tensors import is_wrapped
 
 from .decomposition import varies
 from .modes import Observer, call_widened, leaves_in, map_leaves, tensors_in
@@ -157,15 +158,21 @@ def _on_cpu(item: Any) -> Any:
     return item.cpu() if isinstance(item, Tensor) else item
 
 
-def any_state_preparation() -> AbstractContextManager[None]:
-    """Let `StatePrep` and `AmplitudeEmbedding` be built inside `vmap`: they branch on the norm."""
-    return patched(qml.StatePrep, "_preprocess", staticmethod(_preprocess))
+def any_state_preparation(as_pennylane: bool = False) -> AbstractContextManager[None]:
+    """Let `StatePrep` and `AmplitudeEmbedding` be built inside `vmap`: they branch on the norm.
+
+    `as_pennylane` keeps that branch, which leaves the norm out of a unit vector's gradient, and
+    only takes it faster.
+    """
+    return patched(qml.StatePrep, "_preprocess", _PREPROCESS[as_pennylane])
 
 
 _pennylane_preprocess = qml.StatePrep._preprocess
 
 
-def _preprocess(state: Any, wires: Any, pad_with: Any, normalize: bool, validate_norm: bool) -> Any:
+def _preprocess(
+    as_pennylane: bool, state: Any, wires: Any, pad_with: Any, normalize: bool, validate_norm: bool
+) -> Any:
     if not (isinstance(state, Tensor) and (state.is_floating_point() or state.is_complex())):
         return _pennylane_preprocess(state, wires, pad_with, normalize, validate_norm)
     missing = 2 ** len(qml.wires.Wires(wires)) - state.shape[-1]
@@ -173,8 +180,13 @@ def _preprocess(state: Any, wires: Any, pad_with: Any, normalize: bool, validate
         state = torch.nn.functional.pad(state, (0, missing), value=pad_with)
     state = _pennylane_preprocess(state, wires, None, False, False)
     if normalize or pad_with is not None:
-        return state / torch.linalg.vector_norm(state, dim=-1, keepdim=True)
+        norms = torch.linalg.vector_norm(state, dim=-1, keepdim=True)
+        is_unit = as_pennylane and not is_wrapped(norms) and (norms - 1).abs().max() <= 1e-5
+        return state if is_unit else state / norms
     return _with_unit_norm(state) if validate_norm else state
+
+
+_PREPROCESS = [staticmethod(partial(_preprocess, flag)) for flag in (False, True)]
 
 
 def _with_unit_norm(state: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ def _runs_whole(op: Operator) -> bool:
     if isinstance(op, Channel) or is_given_matrix(op):
         if any(map(varies, parameters)):
             raise UnsupportedError(f"the matrix of {op.name} depends on weights or inputs")
-    elif any(isinstance(p, Tensor) and p.is_floating_point() for p in parameters):
+    elif any(varies(p) or (isinstance(p, Tensor) and p.is_floating_point()) for p in parameters):
         return False
     small = 0 < len(op.wires) <= MAX_MATRIX_WIRES and not isinstance(op, qml.Identity)
     if isinstance(op, Channel):

@@ -22,6 +22,7 @@ _WIDER = {torch.float64: torch.float64, torch.complex128: torch.complex128}
 _WIDER |= dict.fromkeys([torch.float32, torch.float16, torch.bfloat16], torch.float64)
 _WIDER |= {torch.complex64: torch.complex128}
 _DOUBLES = frozenset(_WIDER.values())
+_NESTING = frozenset([tuple, list, dict, slice])
 _WRITING = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__set__")
 
 
@@ -52,12 +53,23 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
 
 
 def leaves_in(value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, value)
+    """The items that `map_leaves` visits, in its order."""
+    found, kind = [], type(value)
+    if kind not in _NESTING:
+        return [value]
+    if kind is slice:
+        value = value.start, value.stop, value.step
+    for item in value.values() if kind is dict else value:
+        if type(item) in _NESTING:
+            found += leaves_in(item)
+        else:
+            found.append(item)
     return found
 
 
 def tensors_in(result: Any) -> list[Tensor]:
+    if type(result) is Tensor:
+        return [result]
     items = result if isinstance(result, tuple | list) else [result]
     return [item for item in items if isinstance(item, Tensor)]
 

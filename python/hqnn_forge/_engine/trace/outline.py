@@ -1,7 +1,8 @@
 """A tape, split into its angles and a key for everything else."""
 
+import functools
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -18,8 +19,6 @@ from hqnn_forge._engine.program.gates import NATIVE
 from .decomposition import varies
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str, range])
-HOLDING_CONSTANTS = (qml.QubitUnitary, qml.DiagonalQubitUnitary, Channel, SProd, Sum)
-"""Operators whose numbers are no angles."""
 
 
 def loaded_state(tape: QuantumScript) -> Operator | None:
@@ -77,40 +76,58 @@ class Outline:
     def _measurement(self, m: MeasurementProcess) -> Hashable:
         if m.obs is None:
             return type(m), m.wires.labels
+        if type(m.obs) in NATIVE:  # a Pauli matrix, the usual case
+            return type(m), type(m.obs), m.obs.wires.labels
         return type(m), self._describe(m.obs, False)
 
     def _describe(self, value: Any, holds_angles: bool) -> Hashable:
         kind = type(value)
-        if kind in _ATOMS or isinstance(value, np.generic):
+        if kind in _ATOMS:
             return kind, value
-        if isinstance(value, Operator):
-            return self._operator(value, holds_angles and not isinstance(value, HOLDING_CONSTANTS))
         if kind is tuple or kind is list:
             return tuple([self._describe(item, holds_angles) for item in value])
-        if kind is Wires:
-            return kind, value.labels
         if isinstance(value, Tensor):
             if holds_angles and value.is_floating_point() and id(value) not in self.constants:
                 return self._tensor(value)
             self.constants.add(id(value))
+        elif isinstance(value, type):
+            self.is_complete &= _traits(value).is_pennylanes
+            return value
+        elif isinstance(value, Operator):
+            return self._operator(value, holds_angles)
+        elif kind is Wires:
+            return kind, value.labels
+        elif isinstance(value, np.generic):
+            return kind, value
         if isinstance(value, Tensor | np.ndarray) and not varies(value):
             array = to_numpy(value)
             return array.dtype.str, array.shape, array.tobytes()
-        is_own_kind = isinstance(value, type) and _is_pennylanes(value)
-        self.is_complete &= is_own_kind
-        return value if is_own_kind else kind
+        self.is_complete = False
+        return kind
 
     def _operator(self, op: Operator, holds_angles: bool) -> Hashable:
-        kind, settings = type(op), op.hyperparameters
-        operands = op.operands if isinstance(op, CompositeOp) else ()
-        # PennyLane's own rule is a function of the data, the wires and the settings alone.
-        follows_rule = kind.decomposition is Operator.decomposition
-        follows_rule |= isinstance(op, SymbolicOp | CompositeOp | qml.TrotterProduct)
+        traits, settings = _traits(type(op)), op.hyperparameters
         self.is_random |= settings.get("seed", 0) is None
-        self.is_complete &= follows_rule and _is_pennylanes(kind) and not self.is_random
-        held = [*settings.values(), *operands, *op.data]  # data last, as it repeats the others'
-        return kind, op.wires.labels, *[self._describe(item, holds_angles) for item in held]
+        self.is_complete &= traits.is_pennylanes and traits.follows_rule and not self.is_random
+        holds_angles &= traits.holds_angles
+        # The data comes last, as it repeats that of the operators within.
+        held = [*settings.values(), *(op.operands if traits.has_operands else ()), *op.data]
+        return type(op), op.wires.labels, *[self._describe(item, holds_angles) for item in held]
 
 
-def _is_pennylanes(kind: type) -> bool:
-    return kind.__module__.startswith("pennylane.") and issubclass(kind, Operator)
+class _Traits(NamedTuple):
+    is_pennylanes: bool
+    follows_rule: bool  # its decomposition is a function of its data, wires and settings alone
+    holds_angles: bool
+    has_operands: bool
+
+
+@functools.lru_cache(maxsize=1024)
+def _traits(kind: Any) -> _Traits:
+    return _Traits(
+        kind.__module__.startswith("pennylane.") and issubclass(kind, Operator),
+        getattr(kind, "decomposition", None) is Operator.decomposition
+        or issubclass(kind, SymbolicOp | CompositeOp | qml.TrotterProduct),
+        not issubclass(kind, qml.QubitUnitary | qml.DiagonalQubitUnitary | Channel | SProd | Sum),
+        issubclass(kind, CompositeOp),
+    )

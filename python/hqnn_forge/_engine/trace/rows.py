@@ -8,6 +8,8 @@ import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
+from torch._C._functorch import _add_batch_dim, _remove_batch_dim
+from torch._functorch.vmap import vmap_increment_nesting
 
 from hqnn_forge._engine.blocks import take_rows
 from hqnn_forge._engine.errors import (
@@ -27,8 +29,6 @@ from .plans import Plan, Trace, new_plan, plan_for, state_of, tabulate
 from .reading import Row
 from .recipes import Recorder, UnrepeatableError
 from .tapes import Recording, leaves
-
-_NOTHING = torch.empty(0)  # vmap refuses a function that returns no tensor
 
 
 @dataclass(frozen=True)
@@ -74,17 +74,17 @@ def for_each_row(
     function: Callable[[Row], list[Tensor]], arguments: Mapping[str, Tensor]
 ) -> tuple[Sequence[Tensor], bool]:
     """The results of one call that stands for all rows, and whether they lead with the rows."""
-    shared = {name: value[0] for name, value in arguments.items() if len(value) == 1}
-    own = {name: value for name, value in arguments.items() if name not in shared}
-    if not own:
-        return function(shared), False
-
-    def of_row(*row: Tensor) -> tuple[Tensor, ...]:
-        given = shared | dict(zip(own, row, strict=True))
-        return *function({name: given[name] for name in arguments}), _NOTHING
-
+    n_rows = max(map(len, arguments.values()), default=1)
+    if n_rows == 1:
+        return function({name: value[0] for name, value in arguments.items()}), False
     try:
-        return torch.vmap(of_row)(*own.values())[:-1], True
+        # The steps of `torch.vmap`, whose handling of nested arguments is a fifth of a small call.
+        with vmap_increment_nesting(n_rows, "error") as level:
+            row = {
+                name: value[0] if len(value) == 1 else _add_batch_dim(value, 0, level)
+                for name, value in arguments.items()
+            }
+            return [_remove_batch_dim(found, level, n_rows, 0) for found in function(row)], True
     except (UnsupportedError, UntraceableError, NotApplicableError, MemoryError):
         raise
     except Exception as error:  # a real fault surfaces again when the rows run one by one

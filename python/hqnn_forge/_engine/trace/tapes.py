@@ -1,14 +1,15 @@
 """What a circuit function makes: its tape, its wires and the arrangement of its results."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-from pennylane.measurements import MeasurementProcess, ProbabilityMP
+from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP
 from pennylane.operation import Operator
-from pennylane.ops import Adjoint, CompositeOp, Conditional, Pow
+from pennylane.ops import Adjoint, CompositeOp, Conditional, Pow, SymbolicOp
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
@@ -36,18 +37,23 @@ def record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Record
 
 def of_one_row(recording: Recording) -> Recording:
     """The recording without batch axes of length 1, as angles of shape (1,) give them."""
-    tape = recording.tape
-    operations = list(map(_unbatched, tape.operations))
-    return Recording(QuantumScript(operations, tape.measurements), recording.returned)
+    written = recording.tape.operations
+    operations = list(map(_unbatched, written))
+    if all(map(operator.is_, operations, written)):
+        return recording
+    return Recording(QuantumScript(operations, recording.tape.measurements), recording.returned)
+
+
+_without_batch: set[Hashable] = set()  # kinds and ranks of parameters; PennyLane is slow to tell
 
 
 def _unbatched(op: Operator) -> Operator:
-    for value in op.data:
-        if getattr(value, "ndim", 0):
-            break
-    else:
+    ranks = [getattr(value, "ndim", 0) for value in op.data]
+    if not any(ranks) or (type(op), *ranks) in _without_batch:
         return op
     if op.batch_size is None:
+        if not isinstance(op, CompositeOp | SymbolicOp):
+            _without_batch.add((type(op), *ranks))
         return op
     if op.batch_size != 1:
         raise NotApplicableError(
@@ -66,6 +72,8 @@ def _unbatched(op: Operator) -> Operator:
 
 def leaves(returned: Any) -> list[MeasurementProcess]:
     """The measurements in a circuit function's nested return value."""
+    if type(returned) is list and all(type(m) is ExpectationMP for m in returned):
+        return returned
     if isinstance(returned, MeasurementProcess):
         return [returned]
     if isinstance(returned, dict):

@@ -77,7 +77,7 @@ class Information:
         n_rows, n_outputs = len(self.data), self._jacobians.n_outputs
         for name, parameter in self.model.module.named_parameters():
             check_finite(f"the model's {name}", to_numpy(parameter))
-        scores = scores_for(self.likelihood, *self._jacobians.example())
+        scores = scores_for(self.likelihood, *self._jacobians.example)
         transposed = may_transpose and n_rows * n_outputs < self.n_params
         side = n_rows * n_outputs if transposed else self.n_params
         check_fits_in_memory(

@@ -43,15 +43,17 @@ def choose_likelihood(model: Model, given: Likelihood | None) -> Likelihood:
     return default
 
 
-def scores_for(likelihood: str, example: Tensor, measured: Collection[Any]) -> Scores:
-    """`example` is a row's result with its graph, in which the nodes `measured` are `probs`."""
+def scores_for(
+    likelihood: str, shape: torch.Size, last_node: Any, measured: Collection[Any]
+) -> Scores:
+    """For the `Jacobians.example` of a model."""
     if likelihood == "gaussian":
         return lambda _, jacobian: jacobian
-    n_outputs = example.numel()
+    n_outputs = shape.numel()
     if (likelihood == "bernoulli") != (n_outputs == 1):
         need = "one logit" if likelihood == "bernoulli" else "several logits"
         raise ValueError(f"a {likelihood} model must give {need} for each row, got {n_outputs}")
-    ending = _squashing(example.grad_fn, measured)
+    ending = _squashing(last_node, measured)
     if ending is None:
         return _bernoulli_logit if likelihood == "bernoulli" else _categorical_logits
     if likelihood == "bernoulli" and ending in ("Sigmoid", "Softmax"):

@@ -8,11 +8,11 @@ import pennylane as qml
 from pennylane.measurements import CountsMP, MeasurementProcess, ProbabilityMP, SampleMP
 from pennylane.operation import Operator
 from pennylane.ops import MidMeasure, PauliMeasure
-from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.op_math import CompositeOp, Exp, SProd, Sum, SymbolicOp
+from torch import Tensor
 
 from hqnn_forge._core import Content, GateKind
-from hqnn_forge._engine import UnsupportedError, decompose, parameters_of, parts_of
+from hqnn_forge._engine import UnsupportedError, decompose, parameters_of, parts_of, with_replaced
 
 from .value_reads import ValueReads
 
@@ -53,10 +53,10 @@ def _parts(op: Operator, without_reading: bool) -> list[Operator] | None:
     with suppress(UnsupportedError), ValueReads() as reads:
         parts = parts_of(op)
         return None if without_reading and reads.seen else parts
-    if without_reading or not op.has_decomposition:
+    if without_reading or not any(isinstance(p, Tensor) for p in parameters_of(op)):
         return None
     with suppress(UnsupportedError):
-        return parts_of(bind_new_parameters(op, qml.math.unwrap(op.data)))
+        return parts_of(with_replaced(op, lambda value: qml.math.unwrap([value])[0]))
     return None
 
 
