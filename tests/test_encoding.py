@@ -379,3 +379,9 @@ def test_bad_own_arguments_are_named(cls, options):
 def test_bad_inputs_are_refused(x, error, message):
     with pytest.raises(error, match=message):
         AmplitudeEncodingLayer(2, 1, 2)(x)
+
+
+def test_a_layer_is_built_on_a_device_that_takes_no_seed(monkeypatch):
+    monkeypatch.setattr(qml, "device", lambda name, wires: qml.devices.DefaultQubit(wires, seed=0))
+    layer = QuantumEncodingLayer(2, device_name="default.tensor", diff_method="parameter-shift")
+    assert layer(ramp(2)).shape == (4, 2)

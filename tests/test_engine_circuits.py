@@ -4,6 +4,7 @@ import copy
 import math
 import pickle
 import random
+import tracemalloc
 
 import numpy as np
 import pennylane as qml
@@ -15,7 +16,7 @@ from torch.testing import assert_close
 
 from circuits import uniform
 from hqnn_forge import as_layer
-from hqnn_forge._engine import circuit_of, NotApplicableError
+from hqnn_forge._engine import NotApplicableError, circuit_of
 from hqnn_forge._engine.backends import choose as paths
 from hqnn_forge._engine.backends import self_test
 
@@ -286,7 +287,9 @@ def test_a_circuit_cannot_write_to_the_callers_tensors():
 
 def test_float32_matrices_in_the_circuit():
     layer, X = layer_of(lambda inputs, weights: plain(SCALE @ inputs, weights)), uniform(3, 2)
-    expected = circuit_of(layer_of(plain)).bind(X @ SCALE.double().T, {"weights": layer.weights[None]})
+    expected = circuit_of(layer_of(plain)).bind(
+        X @ SCALE.double().T, {"weights": layer.weights[None]}
+    )
     assert_close(layer(X), expected.outputs(), rtol=0, atol=1e-5)
 
 
@@ -448,6 +451,19 @@ def test_a_diagnostic_refuses_a_remote_device():
         circuit_of(layer).bind(uniform(3, 2))
 
 
+def test_qiskits_simulator_is_measured_unless_it_has_noise():
+    pytest.importorskip("pennylane_qiskit")
+    from qiskit_aer.noise import NoiseModel
+
+    def outputs(name, **options):
+        layer = as_layer(qml.QNode(plain, qml.device(name, wires=2, **options)), {"weights": 3})
+        return circuit_of(layer).bind(uniform(3, 2), {"weights": uniform(1, 3)}).outputs()
+
+    assert_close(outputs("qiskit.aer"), outputs("default.qubit"), **EXACT)
+    with pytest.raises(ValueError, match="noise model"):
+        outputs("qiskit.aer", noise_model=NoiseModel())
+
+
 def test_copies_and_pickles_after_lightning_has_run():
     layer, X = layer_of(plain, "lightning.qubit"), uniform(3, 2)
     layer.qnode(X[0], layer.weights)
@@ -520,3 +536,56 @@ def test_a_trainable_matrix_has_its_gradient_at_special_angles(gate, angle):
     for _ in range(3):
         (slope,) = torch.autograd.grad(layer(X).sum(), layer.weights)
         assert_close(slope, (ends[0] - ends[1]) / 2e-6, rtol=0, atol=1e-7)
+
+
+def test_a_branch_in_a_loop_over_neighbouring_inputs_is_taken():
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(3), rotation="Y")
+        for i in range(len(inputs) - 1):
+            if inputs[i] > inputs[i + 1]:
+                qml.CNOT([i, i + 1])
+        return [qml.expval(qml.Z(i)) for i in range(3)]
+
+    layer, X = layer_of(circuit, wires=3), uniform(6, 3)
+    assert_close(layer(X), torch.stack([torch.stack(layer.qnode(x, None)) for x in X]), **EXACT)
+
+
+def test_a_fault_in_such_a_loop_is_not_hidden_by_another_reading():
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, [0, 1])
+        for i in range(len(inputs) - 1):
+            qml.RY(weights[i + 5], 0)
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(IndexError):
+        layer_of(circuit)(uniform(3, 2))
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3])
+@pytest.mark.parametrize("start", [0.0, 1.0])
+def test_a_circuit_written_for_batches_keeps_pennylanes_meaning(n_rows, start):
+    def circuit(inputs, weights):
+        qml.BasicEntanglerLayers(inputs[:, None] * weights[:, None], [0, 1])
+        return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
+
+    layer, X = layer_of(circuit, shape=2), uniform(n_rows, 2)
+    layer(start * X)
+    assert_close(layer(X), torch.stack(layer.qnode(X, layer.weights), dim=1), **EXACT)
+
+
+def test_a_step_through_probabilities_holds_few_states_at_once(monkeypatch):
+    def circuit(inputs, weights):
+        qml.RY(inputs[0] * weights[0], 0)
+        qml.CRY(weights[1], [0, 13])
+        return qml.probs(wires=[13])
+
+    layer, X = layer_of(circuit, wires=14), uniform(200, 1)
+    monkeypatch.setattr("hqnn_forge._engine.blocks.row_blocks.__defaults__", (2**21,))
+    tracemalloc.start()
+    (slope,) = torch.autograd.grad(layer(X)[:, 1].sum(), layer.weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    w = layer.weights
+    (expected,) = torch.autograd.grad(((X * w[0] / 2).sin() * (w[1] / 2).sin()).square().sum(), w)
+    assert_close(slope, expected, **EXACT)
+    assert peak < 200 * 16 * 2**14 / 4

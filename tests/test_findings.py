@@ -8,12 +8,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import cross_val_score
 
 from hqnn_forge import as_layer, diagnose
+from hqnn_forge.diagnostics.separation.readout import linear_readout
 from hqnn_forge.encoding import IsingEncodingLayer, QuantumEncodingLayer
 from hqnn_forge.models import HybridBinaryClassifier
 from hqnn_forge.noise import apply_depolarizing_noise
 from hqnn_forge.report import budget
 from hqnn_forge.report.findings import findings
-from hqnn_forge.diagnostics.separation.readout import linear_readout
 
 X = np.random.default_rng(0).uniform(-1, 1, size=(200, 2))
 Y = X[:, 0] > 0

@@ -46,6 +46,11 @@ def is_batched(value: Tensor) -> bool:
     return False
 
 
+def is_tracing() -> bool:
+    """Whether `torch.jit.trace` is at work."""
+    return torch._C._get_tracing_state() is not None
+
+
 def is_in_forward_mode() -> bool:
     return bool(torch.autograd.forward_ad._current_level >= 0)
 

@@ -25,23 +25,24 @@ def unreached_circuits(model: Model, generator: torch.Generator) -> list[Circuit
     A head that starts at zero, or a unit that is off, blocks it only for now. So before a circuit
     counts as unreached, all parameters are drawn again, several times.
     """
-    assert model.data is not None and model.survey.sample is not None
+    assert model.data is not None
     left = [
         circuit
         for circuit in model.circuits
         if any(leaf.requires_grad for leaves in circuit.leaves.values() for leaf in leaves)
     ]
     rows, values = model.survey.sample, dict[Tensor, Tensor]()
+    assert rows is not None
     with undisturbed(model.module), recording_gradients():
         for attempt in range(1 + N_REDRAWS):
             if not left:
                 break
-            result, followed = model.traced(rows, values)
+            result, followed = model.survey.followed(rows, values)
             if not result.requires_grad:
                 break
             total = result.cpu() @ torch.randn(len(result), generator=generator).double()
             left = [circuit for circuit in left if not _moves(total, followed[circuit])]
-            if attempt == 0 and len(rows) < len(model.data):
+            if attempt == 0 and 1 < len(rows) < len(model.data):
                 rows = spread_rows(model.data, max(N_ROWS, len(rows)))
             values = {p: _redrawn(p, generator) for p in model.module.parameters() if left}
     return left

@@ -199,7 +199,7 @@ def _report(model: Model, data: Data | None, seed: int, likelihood: Likelihood |
 
 def _measured(circuit: CircuitSubject | None, model: ModelSubject | None) -> dict[str, Any]:
     """The sections of the subjects that are given, and the reasons for those that are skipped."""
-    measured, skipped, plot_data = {}, {}, {}
+    measured, skipped, plot_data = {}, {}, dict[str, Any]()
     for section in SECTIONS:
         subject: Subject | None = model if section.is_of_model else circuit
         if subject is None:

@@ -71,8 +71,8 @@ class Document(ABC):
                 f"{file} is damaged or is not a {cls.__name__} saved as JSON: {cause}"
             ) from error
         raise ValueError(
-            f"{file} has format_version {version!r}, but this hqnn-forge reads 1 to {FORMAT_VERSION}; "
-            "a later format needs a later release"
+            f"{file} has format_version {version!r}, but this hqnn-forge reads 1 to "
+            f"{FORMAT_VERSION}; a later format needs a later release"
         )
 
 

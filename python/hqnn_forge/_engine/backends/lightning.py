@@ -13,7 +13,7 @@ from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients
 from hqnn_forge._engine.trace.rows import Request, trace
 
-from .batch import Backend, Batch, check_states_fit
+from .batch import Backend, Batch
 from .jobs import Job, Reduce
 from .operation import simulate
 from .simulation import Simulation, sources_of
@@ -30,8 +30,6 @@ class LightningBatch(Batch):
         self.trace, self.returned = trace(request)
         plan = self.trace.plan
         self.wires, self.is_mixed = plan.wires, plan.program.mixed
-        if request.qnode.device.name == "default.mixed":  # its limit holds without channels too
-            check_states_fit(len(self.wires), True)
         self.sources: list[Any] = sources_of(self.trace)
         sizes = request.n_rows, request.period
         self.simulation = Simulation(

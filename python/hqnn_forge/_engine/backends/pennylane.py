@@ -149,7 +149,7 @@ class PennyLaneBatch(Batch):
 
     def density_matrices(self) -> Tensor:
         (flat,) = self._execute(lambda _: [qml.density_matrix(self.wires)])
-        return flat.to(torch.complex128).unflatten(1, (2 ** len(self.wires), -1))
+        return flat.to(torch.complex128).reshape(len(flat), 2 ** len(self.wires), -1)
 
 
 class DeviceBatch(Batch):

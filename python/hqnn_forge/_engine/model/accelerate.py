@@ -54,7 +54,7 @@ class OnEngine(Handler):
 
 
 class HandledForward:
-    """Stands in a module for its `forward`, as ``run(forward, ...)``. Copies and pickles with it."""
+    """Stands in for a module's `forward`, as ``run(forward, ...)``. Copies and pickles with it."""
 
     def __init__(self, module: nn.Module, run: Callable[..., Any]) -> None:
         self.module, self.run, self.own = module, run, vars(module).get("forward")
@@ -198,7 +198,7 @@ def as_layer(
 def _twin(original: TorchLayer) -> TorchLayer:
     """A second module with the layer's own parameters, submodules and hooks, on the engine."""
     kind = type(original)
-    twin = object.__new__(EngineLayer if kind is TorchLayer else kind)
+    twin: Any = object.__new__(EngineLayer if kind is TorchLayer else kind)
     for name, value in vars(original).items():
         vars(twin)[name] = copy.copy(value) if isinstance(value, dict | set) else value
     own = vars(twin).pop("forward", None)

@@ -16,18 +16,26 @@ from torch import Tensor
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.interception import Handler, intercepting, rewritten
 from hqnn_forge._engine.trace.devices import check_local
+from hqnn_forge._engine.trace.functions import any_state_preparation
 from hqnn_forge._engine.trace.modes import leaves_in
 from hqnn_forge._engine.trace.rows import kept_circuit
-from hqnn_forge._engine.trace.tapes import Recording, leaves, nested_like, used_wires
+from hqnn_forge._engine.trace.tapes import (
+    Recording,
+    batch_size,
+    leaves,
+    nested_like,
+    record,
+    used_wires,
+)
 
-from .layer import as_rows, layer_request, like_torch_layer, weights_of
+from .layer import layer_request, like_torch_layer, weights_of
 from .observers import Origin, Origins, OuterTensors
-from .operation import call_exactly, like_pennylane, record_call
+from .operation import call_exactly, like_pennylane
 
 
 @dataclass
 class Call:
-    """`outputs` holds the tensors that it returned, and `n_rows` counts the circuits that it ran."""
+    """`outputs` holds the tensors that it returned, and `n_rows` counts its circuits."""
 
     qnode: qml.QNode
     n_rows: int
@@ -108,19 +116,18 @@ class Measuring(Handler):
     def qnode(self, qnode: qml.QNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         kwargs = {name: kwargs[name] for name in sorted(kwargs) if name != "shots"}
         values, origins = leaves_in((args, kwargs)), []
-        with intercepting(None):
+        with intercepting(None), any_state_preparation():
             if self.origins is None:
-                recording = record_call(qnode, args, kwargs)
+                recording = record(qnode.func, *args, **kwargs)
             else:
-                with OuterTensors(values) as outer:
-                    recording = record_call(qnode, args, kwargs)
-                outer.finish(recording)
+                outer = OuterTensors(values)
+                recording = outer.record(qnode.func, *args, **kwargs)
                 values += outer.found
                 origins = list(map(self.origins.of, values))
             results = (call_exactly if self.simulates else _made_up_results)(qnode, recording)
         call = QNodeCall(
             qnode,
-            recording.tape.batch_size or 1,
+            batch_size(recording.tape) or 1,
             _are_probabilities(recording.returned),
             recording=recording,
             arguments=(args, kwargs),
@@ -162,11 +169,12 @@ def _are_probabilities(returned: Any) -> bool:
 
 def _made_up_results(qnode: qml.QNode, recording: Recording) -> Any:
     tape = recording.tape
-    n_wires, rows = len(qnode.device.wires or tape.wires), [tape.batch_size] * bool(tape.batch_size)
+    n_wires, size = len(qnode.device.wires or tape.wires), batch_size(tape)
+    rows = () if size is None else (size,)
     parameters = tape.get_parameters(trainable_only=False)
-    results = [_made_up(m, n_wires) for m in tape.measurements]
+    made_up = (_made_up(m, n_wires) for m in tape.measurements)
     results = [
-        _linked(torch.tensor(np.broadcast_to(r, (*rows, *r.shape))), parameters) for r in results
+        _linked(torch.tensor(np.tile(r, (*rows, *[1] * r.ndim))), parameters) for r in made_up
     ]
     return nested_like(recording.returned, like_pennylane(qnode, tape, results))
 

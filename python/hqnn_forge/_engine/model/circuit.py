@@ -104,6 +104,14 @@ class Circuit(ABC):
     def n_features(self) -> int: ...
 
     @abstractmethod
+    def inputs_of(self, call: Any) -> Tensor:
+        """The rows of prepared inputs in one of its calls."""
+
+    @abstractmethod
+    def weights_in(self, call: Any) -> list[Any]:
+        """The values that were its weights in one of its calls."""
+
+    @abstractmethod
     def _find_weights(self) -> Weights: ...
 
     @abstractmethod

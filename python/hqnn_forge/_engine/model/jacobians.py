@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,8 +14,9 @@ from hqnn_forge._engine.errors import NotApplicableError, cause_of, check_finite
 from hqnn_forge._engine.isolation import recording_gradients
 
 from .calls import Measuring
-from .model import Model, RowForm
+from .model import Model
 from .passes import quiet_vmap
+from .row_form import RowForm
 
 
 class Example(NamedTuple):
@@ -53,7 +53,7 @@ class Jacobians:
             return Example(result.shape, result.grad_fn, measured)
         survey = self.model.survey
         result, calls = survey.result, survey.calls
-        has_rows = torch.is_tensor(result) and result.shape[:1] == np.shape(survey.sample)[:1]
+        has_rows = torch.is_tensor(result) and result.shape[:1] == (survey.n_rows,)
         if has_rows and result.requires_grad and len(result) > 1:
             shape = torch.Size([1, *self._checked(result).shape[1:]])
         else:

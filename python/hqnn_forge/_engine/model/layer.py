@@ -11,6 +11,7 @@ import torch
 from pennylane.qnn import TorchLayer
 from torch import Tensor
 
+from hqnn_forge._engine.backends.batch import check_states_fit
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.backends.measuring import has_real_outputs
 from hqnn_forge._engine.backends.pennylane import DeviceBatch
@@ -20,6 +21,7 @@ from hqnn_forge._engine.trace.devices import is_stock_simulator, own_transforms
 from hqnn_forge._engine.trace.functions import RowFunction
 from hqnn_forge._engine.trace.rows import Request
 from hqnn_forge._engine.trace.tapes import arrange, leaves
+from hqnn_forge._tensors import is_tracing
 
 _signatures: "WeakKeyDictionary[Any, frozenset[str]]" = WeakKeyDictionary()
 
@@ -74,6 +76,8 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
         batch = bind(request) if is_stock_simulator(qnode.device) and not qnode.shots else None
         if batch is None or not has_real_outputs(leaves(batch.returned)):
             batch = DeviceBatch(request)
+        if qnode.device.name == "default.mixed":  # its limit holds without channels too
+            check_states_fit(len(batch.wires), True)
         outputs = batch.outputs()
     shots = next(iter(qnode.shots), None)
     return like_torch_layer(outputs, batch.returned, len(batch.wires), inputs, shots)
@@ -89,11 +93,16 @@ def weights_of(layer: TorchLayer) -> dict[str, Tensor]:
 
 def run_layer(layer: TorchLayer, inputs: Tensor, weights: Mapping[str, Tensor]) -> Any:
     """A layer's circuit, as whatever is watching the call needs it."""
+    if torch.compiler.is_exporting():
+        raise RuntimeError(
+            "torch.export cannot follow a layer on the engine; export a plain TorchLayer, "
+            "with or without hqnn_forge.accelerate"
+        )
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(run_layer)(layer, inputs, weights)
     if (handler := current_handler()) and handler.is_measuring:
         return handler.layer(layer, inputs)
-    if torch.jit.is_tracing():
+    if is_tracing():
         return _OpaqueCall.apply(layer, inputs, *weights.values())
     return run_qnode(rewritten(layer.qnode), inputs, weights)
 
@@ -105,10 +114,16 @@ class _OpaqueCall(torch.autograd.Function):
     def forward(ctx: Any, layer: TorchLayer, *tensors: Tensor) -> Tensor:
         ctx.leaves = [t.detach().requires_grad_(t.is_floating_point()) for t in tensors]
         inputs, *weights = ctx.leaves
-        with recording_gradients():
-            named = dict(zip(layer.qnode_weights, weights, strict=True))
-            ctx.outputs = run_qnode(layer.qnode, inputs, named)
-        return ctx.outputs.detach()  # type: ignore[no-any-return]
+        named = dict(zip(layer.qnode_weights, weights, strict=True))
+        tracer = torch._C._get_tracing_state()  # paused, or it would note the steps within, too
+        torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+        try:
+            with recording_gradients():
+                ctx.outputs = run_qnode(layer.qnode, inputs, named)
+            outputs: Tensor = ctx.outputs.detach()
+        finally:
+            torch._C._set_tracing_state(tracer)  # type: ignore[attr-defined]
+        return outputs.clone()  # the tracer must see the result being made
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:

@@ -12,11 +12,12 @@ from hqnn_forge._engine.isolation import recording_gradients, undisturbed
 from hqnn_forge._engine.trace.functions import RowFunction
 from hqnn_forge._engine.trace.reading import Row
 from hqnn_forge._engine.trace.rows import kept_circuit
-from hqnn_forge._engine.trace.tapes import Recording, record
+from hqnn_forge._engine.trace.tapes import Recording
 
+from .calls import LayerCall
 from .circuit import Circuit, Example, Weights, cached, unique_names
 from .inputs import example_rows
-from .layer import EngineLayer, input_name, layer_request, weights_of
+from .layer import EngineLayer, as_rows, input_name, layer_request, weights_of
 from .observers import OuterTensors
 from .parameters import leaves_of, pruning_masks
 
@@ -58,6 +59,12 @@ class LayerCircuit(Circuit):
 
     def _is_argument(self, name: str) -> bool:
         return name in self._arguments
+
+    def inputs_of(self, call: LayerCall) -> Tensor:
+        return as_rows(call.inputs).to("cpu", torch.float64)
+
+    def weights_in(self, call: LayerCall) -> list[Any]:
+        return list((self.weights | call.weights).values())
 
     def check_width(self, name: str, shape: tuple[int, ...]) -> None:
         """Refuse data for the layer that it would silently read only part of."""
@@ -107,13 +114,11 @@ class LayerCircuit(Circuit):
         yield from self._given_row
 
     def _first_accepted(self, widths: Sequence[int]) -> tuple[int, Recording, list[Tensor]]:
-        errors, outer = [], []
+        errors, outer = [], list[OuterTensors]()
 
         def build(row: Row) -> Recording:
-            with OuterTensors(row.values()) as reads:
-                recording = record(self.qnode.func, **row)
-            outer.append(reads)
-            return reads.finish(recording)
+            outer.append(OuterTensors(row.values()))
+            return outer[-1].record(self.qnode.func, **row)
 
         function = self._function.through(build)
         with undisturbed(self.layer), recording_gradients():
@@ -151,13 +156,13 @@ class LayerCircuit(Circuit):
         return self._kept_example() or Example.of(self._first_call[1])
 
     def _find_weights(self) -> Weights:
-        first_names = {id(value): name for name, value in reversed(self._arguments.items())}
+        first_names = {id(value): name for name, value in reversed([*self._arguments.items()])}
         sources = {name: first_names[id(value)] for name, value in self._arguments.items()}
         tensors = {name: self._arguments[name] for name in sources.values()}
         reads = [] if self._function.is_built_in or self._kept_example() else self._first_call[2]
-        read = {i: t for i, t in enumerate(reads) if leaves_of(t) or isinstance(t, nn.Parameter)}
-        names = {i: first_names.get(id(tensor)) for i, tensor in read.items()}
-        new = [i for i in read if names[i] is None]
+        read = {i: tensor for i, tensor in enumerate(reads) if leaves_of(tensor)}
+        names = {i: first_names[id(t)] for i, t in read.items() if id(t) in first_names}
+        new = [i for i in read if i not in names]
         stems = [*tensors, *(parameter_name(self.module, read[i]) for i in new)]
         for i, name in zip(new, list(unique_names(stems))[len(tensors) :], strict=True):
             names[i], tensors[name] = name, read[i]
@@ -166,9 +171,8 @@ class LayerCircuit(Circuit):
             own: dict[str, Any] = {name: row[source] for name, source in sources.items()}
             if self.input_name:
                 own[self.input_name] = row[self.input_name]
-            with OuterTensors(row.values(), reads, {i: row[n] for i, n in names.items()}) as outer:  # type: ignore[index]
-                recording = record(self.qnode.func, **own)
-            return outer.finish(recording)
+            stand_ins = {position: row[name] for position, name in names.items()}
+            return OuterTensors(row.values(), reads, stand_ins).record(self.qnode.func, **own)
 
         function = self._function
         if read or len(tensors) < len(self._arguments):
@@ -178,5 +182,5 @@ class LayerCircuit(Circuit):
 
 def parameter_name(module: nn.Module, tensor: Tensor) -> str:
     """The model's name for the parameter that a tensor is, or is first computed from."""
-    names = {parameter: name for name, parameter in module.named_parameters()}
+    names: dict[Tensor, str] = {parameter: name for name, parameter in module.named_parameters()}
     return next((names[leaf] for leaf in leaves_of(tensor) if leaf in names), "tensor")

@@ -3,27 +3,24 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pennylane as qml
 import torch
 from numpy.typing import NDArray
-from pennylane.qnn import TorchLayer
 from torch import Tensor, nn
 
 from hqnn_forge._checks import data_rows
 from hqnn_forge._engine.blocks import BLOCK_BYTES, row_blocks
 from hqnn_forge._engine.errors import NotApplicableError, TargetError, cause_of
 from hqnn_forge._engine.isolation import exclusively, recording_gradients, undisturbed
-from hqnn_forge._engine.trace.modes import leaves_in
 
-from .calls import Call, LayerCall, Measuring
+from .calls import Call, Measuring
 from .circuit import Circuit, cached
-from .layer import as_rows
 from .layer_circuit import LayerCircuit
 from .loaders import unpacked
-from .parameters import trainable_or_all
 from .passes import Forward, Passes, only_inputs, quiet_vmap
+from .row_form import RowForm, find_row_form
 from .survey import Survey, has_forward, spread_rows
 
 PROBED_ROWS = 256
@@ -39,27 +36,6 @@ def module_of(target: Any) -> nn.Module:
             f"got {type(target).__name__}{hint}"
         )
     return module
-
-
-class RowForm(NamedTuple):
-    """How the model gives one row's result.
-
-    Attributes
-    ----------
-    copies
-        1 if it takes the row alone; 2 if it needs a batch but keeps the rows apart; 0 if each row's
-        result depends on the whole batch, as under batch statistics.
-    cause
-        Why it is not simply run on one row in float64.
-    result, calls
-        Of the first row, with the autograd graph.
-    """
-
-    copies: int
-    in_float64: bool
-    cause: str | None
-    result: Any
-    calls: list[Call]
 
 
 class Model:
@@ -90,6 +66,8 @@ class Model:
         self.survey.list_layers()
         own = [c for c in self.circuits if isinstance(c, LayerCircuit) and c.layer is inner]
         self.layer_circuit = own[0] if own and forward is None else None
+        if self.layer_circuit:
+            self.layer_circuit.calls_per_row = 1
         if self.layer_circuit and not has_forward(inner):
             self.run = lambda data: own[0].torch_layer(own[0].prepare(data))
         self.data: NDArray[Any] | None = None
@@ -128,12 +106,12 @@ class Model:
                 circuit.note_features(
                     inputs if circuit.layer is circuit.torch_layer else torch.tensor(data[:1])
                 )
-                circuit.calls_per_row, self.is_circuit_alone = 1, True
+                self.is_circuit_alone = True
         if not self.is_circuit_alone:
             self.passes.needs_gradient = needs_gradient
             self.survey.record(name, data)
-        for circuit in self.circuits:  # type: ignore[assignment]
-            circuit.data_inputs = partial(self._some_inputs, circuit)
+        for found in self.circuits:
+            found.data_inputs = partial(self._some_inputs, found)
 
     def circuit_inputs(self, X: Any) -> Tensor | None:
         """What a layer gives its circuit for these rows, if it is that circuit and no more."""
@@ -194,40 +172,8 @@ class Model:
     @cached
     def row_form(self) -> RowForm:
         assert self.data is not None
-        rows = self.data[:3] if self.survey.sample is None else self.survey.sample
-        errors: list[Exception] = []
-        every = trainable_or_all(dict(self.module.named_parameters())).values()
-        measured = [parameter for parameter in every if parameter.is_floating_point()]
-
-        def attempt(some: NDArray[Any], in_float64: bool) -> tuple[Any, list[Call]] | None:
-            handler = Measuring()
-            try:
-                with recording_gradients():
-                    data = self.passes.tensor(some, in_float64)
-                    leaves = {p: p.detach().clone().requires_grad_() for p in measured}
-                    return self.passes(data, handler, leaves, in_float64=in_float64), handler.calls
-            except (NotApplicableError, MemoryError):
-                raise
-            except Exception as error:
-                errors.append(error)
-                return None
-
-        for in_float64 in (True, False):
-            alone = attempt(rows[:1], in_float64)
-            cause = cause_of(errors[-1]) if errors else None
-            if alone and _first_tensor(alone[0]).isfinite().all():
-                return RowForm(1, in_float64, cause, *alone)
-            if together := attempt(rows, in_float64):
-                results = _first_tensor(together[0])
-                if results.shape[:1] == (len(rows),) and results[0].isfinite().all():
-                    twice = attempt(rows[[0, 0]], in_float64)
-                    is_apart = twice and torch.allclose(_first_tensor(twice[0])[0], results[0])
-                    cause = cause or "its result for one row is not finite"
-                    first = together[0][:1] if torch.is_tensor(together[0]) else together[0]
-                    return RowForm(2 if is_apart else 0, in_float64, cause, first, together[1])
-            if alone:
-                return RowForm(1, in_float64, cause, *alone)
-        raise errors[0]
+        sample = self.survey.sample
+        return find_row_form(self.passes, self.data[:3] if sample is None else sample)
 
     def features(self, X: NDArray[Any], values: dict[Tensor, Tensor] | None = None) -> Tensor:
         """The outputs of all calls for each row, side by side."""
@@ -241,7 +187,7 @@ class Model:
         return torch.cat([part.flatten(1) for _, part in parts], dim=1)
 
     def inputs_reaching(self, X: Any, keeps_graph: bool = False) -> list[tuple[Circuit, Tensor]]:
-        """For each call, its circuit and the prepared inputs, (n_rows, circuits in a row, width)."""
+        """For each call, its circuit and the prepared inputs, (n_rows, runs for a row, width)."""
         if self.is_circuit_alone:
             with undisturbed(self.module):
                 inputs = self.circuit_inputs(X)
@@ -251,50 +197,13 @@ class Model:
             return [(self.circuits[0], inputs[:, None].to("cpu", torch.float64))]
 
         def inputs_of(call: Call) -> Tensor:
-            if isinstance(call, LayerCall):
-                rows = as_rows(call.inputs).to("cpu", torch.float64)
-            else:
-                rows = self.survey.circuit_for(call).inputs_of(call)  # type: ignore[attr-defined]
+            rows = self.survey.circuit_for(call).inputs_of(call)
             return rows if keeps_graph else rows.detach()
 
         # A lone call's results cannot reach any circuit, so they need not be real.
         is_lone = self.survey.is_aligned and self.survey.n_calls == 1
         found = self._for_each_call(X, inputs_of, not is_lone, None)
         return [(self.survey.circuit_for(call), inputs) for call, inputs in found]
-
-    def traced(
-        self, X: NDArray[Any], values: dict[Tensor, Tensor]
-    ) -> tuple[Tensor, dict[Circuit, list[Tensor]]]:
-        """The model's result, and for each circuit the weights and outputs that autograd follows."""
-        result, calls = self.survey.run(self.passes.tensor(X), True, values)
-        followed: dict[Circuit, list[Tensor]] = {circuit: [] for circuit in self.circuits}
-        for call in calls:
-            circuit: Any = self.survey.circuit_for(call)
-            weights = (
-                call.weights.values() if isinstance(call, LayerCall) else circuit.weights_in(call)
-            )
-            read = [] if circuit.layer is None else circuit.weights.values()
-            if trained := [w for w in (*weights, *read) if getattr(w, "requires_grad", False)]:
-                outputs = [o for o in call.outputs if getattr(o, "requires_grad", False)]
-                followed[circuit.variants[0]] += trained + outputs
-        tensors = [leaf.flatten().double() for leaf in leaves_in(result) if torch.is_tensor(leaf)]
-        return torch.cat(tensors) if tensors else torch.zeros(0), followed
-
-    def guess_calls(self) -> bool:
-        """Without data, count each layer's calls on made-up rows. False if some may be missed."""
-        if self.layer_circuit:
-            self.layer_circuit.calls_per_row = 1
-            return True
-        passes, n_seen = [calls for calls, has_ended in self.survey.guessed_passes if has_ended], 0
-        for circuit in self.circuits:
-            own = [
-                [c for c in calls if isinstance(c, LayerCall) and c.layer is circuit.torch_layer]
-                for calls in passes
-            ]  # type: ignore[attr-defined]
-            counts = {math.ceil(sum(call.n_rows for call in calls) / 2) for calls in own}
-            circuit.calls_per_row = counts.pop() if len(counts) == 1 else None
-            n_seen += sum(map(len, own))
-        return bool(passes) and n_seen == sum(map(len, passes))
 
     def _some_inputs(self, circuit: Circuit) -> Tensor:
         assert self.data is not None
@@ -309,12 +218,15 @@ class Model:
         simulates: bool,
         values: dict[Tensor, Tensor] | None,
     ) -> list[tuple[Call, Tensor]]:
-        """`take` of each call, as (n_rows, circuits in a row, width)."""
+        """`take` of each call, as (n_rows, runs for a row, width)."""
         seen: list[Call] = []
 
         def of_rows(rows: Tensor, **options: Any) -> list[Tensor]:
             seen[:] = self.survey.run(rows, simulates, values, **options)[1]
             return [take(call) for call in seen]
+
+        def of_row(row: Tensor) -> list[Tensor]:
+            return of_rows(row[None], zero=row.new_zeros(()))
 
         def of_block(rows: Tensor) -> list[Tensor]:
             if self.survey.is_aligned:
@@ -329,10 +241,7 @@ class Model:
             if self.why_row_by_row is None:
                 try:
                     with quiet_vmap():
-                        return torch.vmap(  # type: ignore[no-any-return]
-                            lambda row: of_rows(row[None], zero=row.new_zeros(())),
-                            randomness="different",
-                        )(rows.clone())
+                        return list(torch.vmap(of_row, randomness="different")(rows.clone()))
                 except (NotApplicableError, MemoryError):
                     raise
                 except Exception as error:  # a real fault surfaces again in a row alone
@@ -350,10 +259,6 @@ def _joined(groups: list[list[Tensor]], join: Callable[[Any], Tensor]) -> list[T
     if len({tuple(part.shape[1:] for part in parts) for parts in groups}) > 1:
         raise NotApplicableError("the model does not make the same calls for every row")
     return [join(parts) for parts in zip(*groups, strict=True)]
-
-
-def _first_tensor(result: Any) -> Tensor:
-    return next((leaf for leaf in leaves_in(result) if torch.is_tensor(leaf)), torch.zeros(0))
 
 
 def model_of(

@@ -1,6 +1,6 @@
 """Observers of a forward pass: where its tensors come from, and what a circuit function reads."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from hqnn_forge._engine.trace.modes import (
     tensors_in,
     writes_in_place,
 )
-from hqnn_forge._engine.trace.tapes import Recording, nested_like
+from hqnn_forge._engine.trace.tapes import Recording, nested_like, record
 from hqnn_forge._tensors import is_batched
 
 from .parameters import leaves_of
@@ -140,7 +140,7 @@ class _Same:
         return isinstance(other, _Same) and other.value is self.value
 
 
-def content_of(value: Any) -> Hashable:
+def content_of(value: Any) -> Any:
     """Equal for constants that are equal."""
     if isinstance(value, Tensor | np.ndarray):
         if isinstance(value, Tensor) and value.layout != torch.strided:
@@ -174,6 +174,11 @@ class OuterTensors(Observer):
             id(value): (value, value) for value in (*arguments, *self._stand_ins.values())
         }
 
+    def record(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
+        with self:
+            recording = record(function, *args, **kwargs)
+        return self._finished(recording)
+
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
@@ -192,7 +197,7 @@ class OuterTensors(Observer):
             self.found.append(item)
         return self._seen[id(item)][1]
 
-    def finish(self, recording: Recording) -> Recording:
+    def _finished(self, recording: Recording) -> Recording:
         """Also for the tensors that went into a gate or an observable without any torch call."""
 
         def rebuilt(item: Any) -> Any:

@@ -26,6 +26,7 @@ from hqnn_forge._engine.trace.functions import any_state_preparation
 from hqnn_forge._engine.trace.outline import Outline
 from hqnn_forge._engine.trace.plans import Plan, Plans, Trace, plan_for, state_of, tabulate
 from hqnn_forge._engine.trace.tapes import Recording, nested_like, record, used_wires
+from hqnn_forge._tensors import is_tracing
 
 _EXACT_METHODS = ("best", "backprop", "adjoint", "device", "parameter-shift", "finite-diff")
 _result_kinds = Plans()
@@ -80,12 +81,6 @@ def like_pennylane(qnode: qml.QNode, tape: QuantumScript, results: list[Any]) ->
     return [torch.as_tensor(r, device=tensors[0].device if tensors else None) for r in results]
 
 
-def record_call(qnode: qml.QNode, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
-    """For `call_exactly`, also inside `vmap`."""
-    with any_state_preparation(), intercepting(None):
-        return record(qnode.func, *args, **kwargs)
-
-
 def _is_pennylanes_own(qnode: qml.QNode) -> bool:
     """Whether more than the exact results of one tape is asked for."""
     return bool(
@@ -95,14 +90,10 @@ def _is_pennylanes_own(qnode: qml.QNode) -> bool:
         or qnode.interface not in ("auto", "torch")
         or qnode.device.tracker.active
         or any(t.is_final_transform or t.classical_cotransform for t in qnode.compile_pipeline)
-        or is_being_exported()
+        or is_tracing()
+        or torch.compiler.is_exporting()
         or qml.capture.enabled()
     )
-
-
-def is_being_exported() -> bool:
-    """Whether torch is writing down the operations that it sees, which ours would escape."""
-    return torch.jit.is_tracing() or torch.compiler.is_exporting()
 
 
 def _outline(qnode: qml.QNode, tape: QuantumScript) -> Outline:

@@ -1,6 +1,7 @@
 """Which tensors are trained, and all of them as one vector: a row of a `WeightPath`."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from torch import Tensor, nn
 from hqnn_forge._engine.errors import NotApplicableError
 
 Vector = NDArray[np.float64]
+T = TypeVar("T", bound=Tensor)
 
 
-def trainable_or_all(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def trainable_or_all(tensors: Mapping[str, T]) -> dict[str, T]:
     """The tensors that a diagnostic measures: those not frozen, or all if all are."""
     return {name: tensor for name, tensor in tensors.items() if tensor.requires_grad} or {**tensors}
 
@@ -37,7 +39,7 @@ def leaves_of(tensor: Tensor) -> list[Tensor]:
 
 def pruning_masks(module: nn.Module) -> dict[Tensor, Tensor]:
     """The mask of each parameter that `torch.nn.utils.prune` has been applied to."""
-    masks = {}
+    masks: dict[Tensor, Tensor] = {}
     for own in module.modules():
         for name, parameter in own._parameters.items():
             stem = name.removesuffix("_orig")

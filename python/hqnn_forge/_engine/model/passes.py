@@ -24,7 +24,7 @@ class _Caller(nn.Module):
 
     def __init__(self, model: nn.Module, run: Callable[[Tensor], Any]) -> None:
         super().__init__()
-        self.model, self.forward = model, run  # type: ignore[method-assign, assignment]
+        self.model, self.forward = model, run
 
 
 class Passes:
@@ -86,13 +86,18 @@ class Passes:
             for tensor, value in values.items():
                 origins.mark([value], origins.of(tensor))
         # A model that keeps a state starts each pass from the same one.
-        with restoring(self.module), intercepting(handler), StandIns(values, zero) as watched:
-            with origins or nullcontext():
-                if stand_ins:
-                    caller = _Caller(self.module, self._run)
-                    result = torch.func.functional_call(caller, stand_ins, (data,))
-                else:
-                    result = self._run(data)
+        with (
+            restoring(self.module),
+            intercepting(handler),
+            StandIns(values, zero) as watched,
+            origins or nullcontext(),
+        ):
+            if stand_ins:
+                result = torch.func.functional_call(
+                    _Caller(self.module, self._run), stand_ins, data
+                )
+            else:
+                result = self._run(data)
         self.n_bytes = watched.n_bytes
         return result
 
@@ -108,7 +113,7 @@ class _Marking(Handler):
         self.inputs.append(inputs)
         return self.marker
 
-    def qnode(self, *call: Any) -> Any:  # type: ignore[override]
+    def qnode(self, *call: Any) -> Any:
         raise LookupError
 
 

@@ -15,7 +15,7 @@ from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.trace.functions import Memory, RowFunction
 from hqnn_forge._engine.trace.modes import leaves_in, map_leaves
 from hqnn_forge._engine.trace.reading import Row, is_same_circuit, structure
-from hqnn_forge._engine.trace.tapes import Recording, record, used_wires
+from hqnn_forge._engine.trace.tapes import Recording, batch_size, record, used_wires
 
 from .calls import QNodeCall
 from .circuit import Circuit, Example, Weights, unique_names
@@ -34,7 +34,7 @@ class Role(enum.Enum):
 
 
 def _identity(call: QNodeCall, position: int) -> Hashable:
-    """Weights are the same if they are computed in the same way, and constants if they are equal."""
+    """Weights are the same if they are computed alike, and constants if they are equal."""
     origin = call.origins[position]
     return origin.formula if origin.leaves else content_of(call.values[position])
 
@@ -113,7 +113,7 @@ class _Input(NamedTuple):
     def of(cls, call: QNodeCall, position: int) -> "_Input":
         value = call.values[position]
         tensor = _as_tensor(value)
-        shape, size = list(tensor.shape), call.recording.tape.batch_size
+        shape, size = list(tensor.shape), batch_size(call.recording.tape)
         axis = shape.index(size) if size in shape else None
         if axis is not None:
             shape[axis] = 1
@@ -185,7 +185,6 @@ class QNodeCircuit(Circuit):
         return name in self._labels
 
     def inputs_of(self, call: QNodeCall) -> Tensor:
-        """The rows of inputs in a call of this circuit."""
         parts = [part.columns(call.values[i], call.n_rows) for i, part in self._inputs.items()]
         return torch.cat(parts, dim=1) if parts else torch.empty(call.n_rows, 0).double()
 
@@ -209,9 +208,8 @@ class QNodeCircuit(Circuit):
         if not (read := {i - n_arguments: v for i, v in given.items() if i >= n_arguments}):
             return record(self.qnode.func, *args, **kwargs)
         expected = self._call.values[n_arguments:]
-        with OuterTensors(leaves_in((args, kwargs)), expected, read) as outer:
-            recording = record(self.qnode.func, *args, **kwargs)
-        return outer.finish(recording)
+        outer = OuterTensors(leaves_in((args, kwargs)), expected, read)
+        return outer.record(self.qnode.func, *args, **kwargs)
 
     def _find_example(self) -> Example:
         weights = {name: value.detach().cpu().double() for name, value in self.weights.items()}

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients, undisturbed
+from hqnn_forge._engine.trace.modes import leaves_in
 
 from .calls import Call, LayerCall, Measuring, QNodeCall
 from .circuit import Circuit, cached, unique_names
@@ -92,6 +93,10 @@ class Survey:
         self.is_aligned, self.n_calls, self.row_bytes = True, 1, 0
         self.circuits: list[Circuit] = []
 
+    @property
+    def n_rows(self) -> int:
+        return 0 if self.sample is None else len(self.sample)
+
     def list_layers(self) -> None:
         self.circuits = [
             self._of_layer(layer, current_weights(layer)) for layer in self.layers.values()
@@ -104,12 +109,8 @@ class Survey:
         is_held = parent._modules.get("qlayer") is layer and is_encoding_layer(parent)
 
         def fed_features() -> int | None:
-            widths = {
-                c.inputs.shape[-1]
-                for calls, _ in self.guessed_passes
-                for c in calls
-                if _is_of(c, layer)
-            }  # type: ignore[attr-defined]
+            calls = [call for calls, _ in self.guessed_passes for call in _calls_of(layer, calls)]
+            widths = {as_rows(call.inputs).shape[1] for call in calls}
             return (
                 widths.pop() if len(widths) == 1 and not hasattr(owner, "prepare_inputs") else None
             )
@@ -136,6 +137,30 @@ class Survey:
                 found.append((handler.calls, True))
         return found
 
+    def guess_calls(self) -> bool:
+        """Without data, count each layer's calls on made-up rows. False if some may be missed."""
+        passes = [calls for calls, has_ended in self.guessed_passes if has_ended]
+        n_seen = 0
+        for circuit, layer in zip(self.circuits, self.layers.values(), strict=True):
+            own = [_calls_of(layer, calls) for calls in passes]
+            counts = {math.ceil(sum(call.n_rows for call in calls) / 2) for calls in own}
+            circuit.calls_per_row = counts.pop() if len(counts) == 1 else None
+            n_seen += sum(map(len, own))
+        return bool(passes) and n_seen == sum(map(len, passes))
+
+    def followed(
+        self, X: NDArray[Any], values: Mapping[Tensor, Tensor]
+    ) -> tuple[Tensor, dict[Circuit, list[Tensor]]]:
+        """The model's result, and each circuit's weights and outputs that autograd follows."""
+        result, calls = self.run(self._passes.tensor(X), True, values)
+        found: dict[Circuit, list[Tensor]] = {circuit: [] for circuit in self.circuits}
+        for call in calls:
+            circuit = self.circuit_for(call)
+            if trained := _with_gradient(circuit.weights_in(call)):
+                found[circuit.variants[0]] += trained + _with_gradient(call.outputs)
+        tensors = [leaf.flatten().double() for leaf in leaves_in(result) if torch.is_tensor(leaf)]
+        return torch.cat(tensors) if tensors else torch.zeros(0), found
+
     def run(
         self,
         rows: Tensor,
@@ -156,7 +181,7 @@ class Survey:
         with undisturbed(self._passes.module), recording_gradients():
             rows, self.result, calls = self._first_pass(name, data, count)
             if len(data) > len(rows) and not all(
-                any(_is_of(c, layer) for c in calls) for layer in self.layers.values()
+                _calls_of(layer, calls) for layer in self.layers.values()
             ):
                 rows = spread_rows(data, MORE_ROWS)
                 self.result, calls = self.run(self._passes.tensor(rows), False)
@@ -220,6 +245,7 @@ class Survey:
     def circuit_for(self, call: Call) -> Circuit:
         """The variant of a circuit that a call runs."""
         key: Hashable
+        variant: Hashable
         if isinstance(call, LayerCall):
             key, variant = call.layer, call.inputs.shape[-1:]
         else:
@@ -263,8 +289,12 @@ class Survey:
                 variant.name = name
 
 
-def _is_of(call: Call, layer: TorchLayer) -> bool:
-    return isinstance(call, LayerCall) and call.layer is layer
+def _with_gradient(values: Sequence[Any]) -> list[Tensor]:
+    return [value for value in values if isinstance(value, Tensor) and value.requires_grad]
+
+
+def _calls_of(layer: TorchLayer, calls: Sequence[Call]) -> list[LayerCall]:
+    return [call for call in calls if isinstance(call, LayerCall) and call.layer is layer]
 
 
 def _held(model: nn.Module) -> Iterator[tuple[str, Any]]:

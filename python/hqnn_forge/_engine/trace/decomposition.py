@@ -9,12 +9,12 @@ import torch
 from pennylane.operation import Operator
 from pennylane.ops import (
     Adjoint,
-    Controlled,
-    Exp,
     CompositeOp,
     Conditional,
+    Controlled,
     ControlledOp,
     Evolution,
+    Exp,
     SymbolicOp,
 )
 from torch import Tensor

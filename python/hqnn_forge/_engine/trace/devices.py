@@ -88,7 +88,14 @@ def slow_reason(device: Device) -> str | None:
 
 
 def check_local(device: Device) -> None:
-    if not device.name.startswith(_LOCAL_PREFIXES):
+    if device.name in ("qiskit.aer", "qiskit.basicsim"):
+        backend = getattr(device, "target_device", device).backend
+        if getattr(backend.options, "noise_model", None) is not None:
+            raise ValueError(
+                "a diagnostic cannot see the noise model of a Qiskit device; put that noise on "
+                "default.mixed, with qml.add_noise and qml.from_qiskit_noise"
+            )
+    elif not device.name.startswith(_LOCAL_PREFIXES):
         raise ValueError(
             f"a diagnostic runs thousands of circuits, so it does not use the device "
             f"{device.name!r}; build the model on default.qubit, default.mixed or lightning.qubit"

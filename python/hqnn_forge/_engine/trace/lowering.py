@@ -23,7 +23,7 @@ MAX_MATRIX_WIRES = 3
 
 
 class Angle(NamedTuple):
-    """A tensor or a constant. `is_written` if its gate stands on the tape, not in a decomposition."""
+    """A tensor or a constant. `is_written` if its gate itself stands on the tape."""
 
     value: Any
     is_written: bool

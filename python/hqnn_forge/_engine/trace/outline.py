@@ -1,7 +1,6 @@
 """A tape, split into its angles and a key for everything else."""
 
 import functools
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +49,7 @@ class Outline:
         self.constants: set[int] = set()
         self.is_complete, self.is_random = True, False
         self._positions: dict[int, int] = {}
-        operations, parts = tape.operations, list[Hashable]()
+        operations, parts = tape.operations, list[object]()
         if state := loaded_state(tape):
             operations = operations[1:]
             parts += state.wires.labels, tuple(state.data[0].shape)
@@ -61,26 +60,26 @@ class Outline:
                 parts.append(self._describe(op, True))
         self.key = (*parts, *map(self._measurement, tape.measurements))
 
-    def _angle(self, value: Any) -> Hashable:
+    def _angle(self, value: Any) -> object:
         if isinstance(value, Tensor):
             return self._tensor(value)
         self.numbers.append(value)
         return getattr(value, "shape", ())
 
-    def _tensor(self, value: Tensor) -> Hashable:
+    def _tensor(self, value: Tensor) -> object:
         position = self._positions.setdefault(id(value), len(self.tensors))
         if position == len(self.tensors):
             self.tensors.append(value)
         return position, value.shape, value.dtype
 
-    def _measurement(self, m: MeasurementProcess) -> Hashable:
+    def _measurement(self, m: MeasurementProcess) -> object:
         if m.obs is None:
             return type(m), m.wires.labels
         if type(m.obs) in NATIVE:  # a Pauli matrix, the usual case
             return type(m), type(m.obs), m.obs.wires.labels
         return type(m), self._describe(m.obs, False)
 
-    def _describe(self, value: Any, holds_angles: bool) -> Hashable:
+    def _describe(self, value: Any, holds_angles: bool) -> object:
         kind = type(value)
         if kind in _ATOMS:
             return kind, value
@@ -105,8 +104,8 @@ class Outline:
         self.is_complete = False
         return kind
 
-    def _operator(self, op: Operator, holds_angles: bool) -> Hashable:
-        traits, settings = _traits(type(op)), op.hyperparameters
+    def _operator(self, op: Operator, holds_angles: bool) -> object:
+        traits, settings = _traits(op.__class__), op.hyperparameters
         self.is_random |= settings.get("seed", 0) is None
         self.is_complete &= traits.is_pennylanes and traits.follows_rule and not self.is_random
         holds_angles &= traits.holds_angles

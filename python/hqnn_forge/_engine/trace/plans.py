@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from pennylane.measurements import MeasurementProcess
+from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
@@ -54,7 +55,7 @@ class Plan:
 
 
 class Trace(NamedTuple):
-    """A plan with its values. Each table, and `state`, has a row for each circuit or one for all."""
+    """A plan with its values. Each table, and `state`, has a row for each circuit, or one."""
 
     plan: Plan
     tables: list[Tensor]
@@ -94,7 +95,7 @@ def plan_for(outline: Outline, wires: Sequence[Hashable] | None) -> tuple[Plan, 
             except UnrepeatableError:
                 plan = None
         _plans.keep(key, plan)
-    if plan is None:
+    if plan is None or plan.recipe is None:
         return new_plan(outline.tape, wires, None, keeps_numbers=False)
     return plan, [*outline.tensors, *plan.recipe(outline.tensors)]
 
@@ -129,7 +130,7 @@ def new_plan(
         wires=wires,
         readout=pauli_readout(tape.measurements, index, program.n_qubits),
         loaded=[index[wire] for wire in state.wires] if state else [],
-        batch_size=tape.batch_size,
+        batch_size=_batch_size(angles, state),
         slots=[slot for slot in slots for _ in range(1 + program.mixed)],
         constants=number_table(constants),
         recipe=recipe,
@@ -138,10 +139,18 @@ def new_plan(
     return plan, tensors
 
 
+def _batch_size(angles: Sequence[Angle], state: Operator | None) -> int | None:
+    shapes = {np.shape(angle.value) for angle in angles} - {()}
+    shapes |= {np.shape(state.data[0])[:-1]} - {()} if state else set()
+    if len(shapes) > 1 or any(len(shape) > 1 or shape == (0,) for shape in shapes):
+        raise UnsupportedError("the angles do not form one batch")
+    return shapes.pop()[0] if shapes else None
+
+
 def _slots(
     angles: Sequence[Angle], places: Sequence[Column], keeps_numbers: bool
 ) -> tuple[list[Column], list[Any]]:
-    slots, constants, n_numbers, next_place = [], [], 0, iter(places).__next__
+    slots, constants, n_numbers, next_place = [], list[Any](), 0, iter(places).__next__
     for value, is_written in angles:
         if isinstance(value, Tensor):
             slots.append(next_place())

@@ -1,7 +1,7 @@
 """Whether a layer's circuit function is written for one row or for a batch.
 
-It means what it means for one row, so that ``inputs[i]`` is a feature. But if it gives a batch other
-circuits than that, and each row there has a circuit of its own, then PennyLane's meaning stands.
+It means what it means for one row, so that ``inputs[i]`` is a feature. But if it gives each row of
+a batch a circuit of its own, and not that one, then PennyLane's meaning stands.
 """
 
 from collections.abc import Callable, Iterator, Mapping

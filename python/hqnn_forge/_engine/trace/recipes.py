@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hqnn_forge._engine.program.program import Column
+from hqnn_forge._tensors import all_rows_of
 
 from .decomposition import varies
 from .modes import Observer, map_leaves, tensors_in
@@ -120,6 +121,10 @@ class Recorder(Observer):
         places |= {key: Column(table, 0) for table, key in enumerate(computed, len(self._sources))}
         results = computed + last
         recipe = Recipe(list(map(id, self._sources)), self._leading_to(results), results)
+        for found, expected in zip(recipe(self._sources), results, strict=True):
+            with all_rows_of(found) as one, all_rows_of(self._seen[expected][0]) as other:
+                if not torch.allclose(one, other, equal_nan=True):  # as after a write by NumPy
+                    raise UnrepeatableError
         return recipe, [places[key] for key in keys]
 
     def _leading_to(self, keys: Sequence[int]) -> list[_Call]:
@@ -139,7 +144,7 @@ class Recorder(Observer):
                 if call.function in _SELECTIONS and len(call.reads) == 1 and call.reads[0] in owner:
                     call.run(indices)
                     owner |= dict.fromkeys(call.writes, owner[call.reads[0]])
-            picked = {key: indices[key].tolist() for key in keys if key in owner}
+            picked: dict[int, Any] = {key: indices[key].tolist() for key in keys if key in owner}
         places: dict[int, Column] = {}
         keeps_batch: dict[int, bool] = {}
         for key, found in picked.items():

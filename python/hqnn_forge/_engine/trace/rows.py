@@ -127,6 +127,8 @@ def trace(request: Request) -> tuple[Trace, Any]:
         if transforms:
             outline = Outline(transformed(transforms, recording.tape))
         plan, tensors = plan_for(outline, request.wires)
+        if (plan.batch_size or 1) > 1:
+            raise NotApplicableError("a template broadcasts over several values for one row")
         seen.extend([recording, outline, watch, plan])
         return tensors + state_of(outline.tape)
 
@@ -216,6 +218,8 @@ def _record_for_all_values(request: Request, transforms: qml.CompilePipeline) ->
         try:
             plan, _ = new_plan(tape, request.wires, recorder, True, [] if is_constant else states)
         except UnrepeatableError:
+            return []
+        if (plan.batch_size or 1) > 1:
             return []
         state = None
         if states and is_constant:

@@ -9,7 +9,7 @@ import numpy as np
 import pennylane as qml
 from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP
 from pennylane.operation import Operator
-from pennylane.ops import Adjoint, CompositeOp, Conditional, Pow, SymbolicOp
+from pennylane.ops import Adjoint, CompositeOp, Conditional, Controlled, Pow
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
@@ -44,20 +44,34 @@ def of_one_row(recording: Recording) -> Recording:
     return Recording(QuantumScript(operations, recording.tape.measurements), recording.returned)
 
 
-_without_batch: set[Hashable] = set()  # kinds and ranks of parameters; PennyLane is slow to tell
+# The ranks of some templates' parameters. The first two take a batch without saying so, and
+# PennyLane is slow to tell for the others.
+_RANKS = {qml.BasicEntanglerLayers: 2, qml.StronglyEntanglingLayers: 3}
+_RANKS |= dict.fromkeys([qml.AngleEmbedding, qml.IQPEmbedding, qml.AmplitudeEmbedding], 1)
+
+
+def batch_size(tape: QuantumScript) -> int | None:
+    """The number of circuits that a tape is broadcast over."""
+    return next((size for op in tape.operations if (size := _batch_size(op)) is not None), None)
+
+
+def _batch_size(op: Operator) -> int | None:
+    if not any(getattr(value, "ndim", 0) for value in op.data):
+        return None
+    if (rank := _RANKS.get(type(op))) is not None:
+        return len(op.data[0]) if op.data[0].ndim > rank else None
+    if isinstance(op, Adjoint | Controlled | Conditional) and type(op.base) in _RANKS:
+        return _batch_size(op.base)
+    size: int | None = op.batch_size
+    return size
 
 
 def _unbatched(op: Operator) -> Operator:
-    ranks = [getattr(value, "ndim", 0) for value in op.data]
-    if not any(ranks) or (type(op), *ranks) in _without_batch:
+    if (size := _batch_size(op)) is None:
         return op
-    if op.batch_size is None:
-        if not isinstance(op, CompositeOp | SymbolicOp):
-            _without_batch.add((type(op), *ranks))
-        return op
-    if op.batch_size != 1:
+    if size != 1:
         raise NotApplicableError(
-            f"the circuit broadcasts {op.name} over {op.batch_size} values for one row of inputs; "
+            f"the circuit broadcasts {op.name} over {size} values for one row of inputs; "
             "it must make one circuit of each row"
         )
     with qml.QueuingManager.stop_recording():
@@ -65,7 +79,8 @@ def _unbatched(op: Operator) -> Operator:
             return type(op)(*map(_unbatched, op.operands))
         if isinstance(op, Conditional):
             return Conditional(op.meas_val, _unbatched(op.base))
-        ranks = op.base.ndim_params if isinstance(op, Adjoint | Pow) else op.ndim_params
+        base = op.base if isinstance(op, Adjoint | Pow | Controlled) else op
+        ranks = [_RANKS[type(base)]] if type(base) in _RANKS else base.ndim_params
         values = [p[0] if np.ndim(p) > rank else p for p, rank in zip(op.data, ranks, strict=True)]
         return qml.ops.functions.bind_new_parameters(op, values)
 

@@ -11,7 +11,7 @@ from hqnn_forge.report.subjects import ModelSubject, reason_for
 
 def records(subject: ModelSubject) -> list[dict[str, Any]]:
     model, unreached = subject.model, _unreached(subject)
-    if model.data is None and not model.guess_calls():
+    if model.data is None and not model.layer_circuit and not model.survey.guess_calls():
         subject.notes.append(
             "Without data only the registered quantum layers are seen; X shows any other circuit."
         )
