@@ -11,6 +11,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -n
 
 demo: .venv/installed
 	$(BIN)/python examples/breast_cancer.py
+	$(BIN)/python examples/recurrent_digits.py
 	$(BIN)/python examples/path_kernel.py
 
 test: .venv/installed

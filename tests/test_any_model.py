@@ -3,7 +3,9 @@
 import copy
 import json
 import math
+import runpy
 import threading
+from pathlib import Path
 
 import numpy as np
 import pennylane as qml
@@ -58,6 +60,10 @@ def two_layers():
         (lambda: QUANTUM["row_loop"](""), [("gates", 2, 3, 1)]),
         (lambda: QUANTUM["reads_itself"]("w"), [("node", 2, 3, 1)]),
         (lambda: QUANTUM["slices_of_one_tensor"](""), [("gates.0", 2, 3, 1), ("gates.1", 2, 3, 1)]),
+        (
+            lambda: Net(lambda m, x: NODE(x, m.a)[0] + NODE(x, m.b)[0], a=angles(3), b=angles(3)),
+            [("gates.a", 2, 3, 1), ("gates.b", 2, 3, 1)],
+        ),
         (  # the same weights, computed anew for each call
             lambda: Net(lambda m, x: sum(NODE(k * x, m.w.tanh())[0] for k in (1, 2)), w=angles(3)),
             [("gates", 2, 3, 2)],
@@ -501,3 +507,13 @@ def test_final_noise_reaches_a_wire_that_no_gate_touches():
     with apply_depolarizing_noise(layer, 0.3, position="end", channel="bit_flip"):
         found = layer(torch.tensor([math.pi]))
     assert_close(found, torch.kron(torch.tensor([0.3, 0.7]), torch.tensor([0.7, 0.3])))
+
+
+def test_the_recurrent_demo_learns_and_finds_its_three_circuits(capsys):
+    with torch.random.fork_rng():
+        example = runpy.run_path(str(Path(__file__).parents[1] / "examples/recurrent_digits.py"))
+    assert example["accuracy"] > 0.7
+    out = " ".join(capsys.readouterr().out.split())
+    assert "gate.reset 5 10 8 gate.update 5 10 8 gate.candidate 5 10 8" in out
+    assert "Engine: fast" in out
+    assert "Skipped" not in out

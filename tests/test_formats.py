@@ -45,9 +45,10 @@ def test_study_resumes_without_running_a_cell(tmp_path, monkeypatch):
         pd.testing.assert_frame_equal(pd.read_csv(folder / table)[stored.columns], stored)
 
 
-@pytest.mark.parametrize(("kind", "name"), [(Report, "report-1"), (Comparison, "comparison-1")])
-def test_report_loads_prints_and_makes_its_page(tmp_path, kind, name):
-    file = FORMATS / f"{name}.json"
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(("kind", "name"), [(Report, "report"), (Comparison, "comparison")])
+def test_report_loads_prints_and_makes_its_page(tmp_path, kind, name, version):
+    file = FORMATS / f"{name}-{version}.json"
     document = kind.load(file)
     assert document.to_dict() == json.loads(file.read_text())
     assert "dead-weights" in str(document)

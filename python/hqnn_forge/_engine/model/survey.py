@@ -275,7 +275,7 @@ class Survey:
         return circuit
 
     def _name(self) -> None:
-        """By the attribute that holds each, or else by its function."""
+        """By the attribute that holds each or by its function, and if need be by its weights."""
         holders = [c.torch_layer if isinstance(c, LayerCircuit) else c.qnode for c in self.circuits]
         paths = {id(layer): name for name, layer in self.layers.items()}
         if not all(id(holder) in paths for holder in holders):
@@ -284,9 +284,20 @@ class Survey:
             paths.get(id(holder)) or getattr(circuit.qnode.func, "__name__", "circuit")
             for circuit, holder in zip(self.circuits, holders, strict=True)
         ]
+        longer = [
+            ".".join([stem, *self._parameter_names(circuit)[:1]]) if stems.count(stem) > 1 else stem
+            for circuit, stem in zip(self.circuits, stems, strict=True)
+        ]
+        stems = [a if longer.count(a) == 1 else b for a, b in zip(longer, stems, strict=True)]
         for circuit, name in zip(self.circuits, unique_names(stems), strict=True):
             for variant in circuit.variants:
                 variant.name = name
+
+    def _parameter_names(self, circuit: Circuit) -> list[str]:
+        if not isinstance(circuit, QNodeCircuit):
+            return []
+        leaves = {leaf for own in circuit.leaves.values() for leaf in own}
+        return [name for name, parameter in self._module.named_parameters() if parameter in leaves]
 
 
 def _with_gradient(values: Sequence[Any]) -> list[Tensor]:
