@@ -29,7 +29,8 @@ def controlled_layer(n_qubits, n_layers, measure=None):
             getattr(qml, name)(inputs[..., k] if k < n_qubits else weights[k - n_qubits], wires)
         return measure() if measure else [qml.expval(qml.Z(0))]
 
-    return as_layer(circuit, {"weights": (len(gates) - n_qubits,)}, n_features=n_qubits)
+    shapes = {"weights": (len(gates) - n_qubits,)}
+    return as_layer(circuit, shapes, n_features=n_qubits, static=True)
 
 
 KINDS = {

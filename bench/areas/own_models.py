@@ -65,10 +65,10 @@ def cases():
     for n in (4, 8, 12):
         torch.manual_seed(0)
         built_in, X = QuantumEncodingLayer(n, N_LAYERS).double(), torch.rand(32, n).double()
-        own = as_layer(own_qnode(n), {"weights": (N_LAYERS, n, 3)}).double()
+        own = as_layer(own_qnode(n), {"weights": (N_LAYERS, n, 3)}, static=True).double()
         own.load_state_dict(built_in.qlayer.state_dict())
         yield Case(
-            f"Training step of an own circuit, {n} qubits, 32 rows",
+            f"Training step of an own static circuit, {n} qubits, 32 rows",
             partial(step, own, X),
             [
                 Rival(
