@@ -31,6 +31,7 @@ nav:
   - Using it:
       - install.md
       - own-model.md
+      - accelerate.md
       - reports.md
       - command-line.md
       - plots.md
