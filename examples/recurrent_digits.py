@@ -1,7 +1,7 @@
 """A recurrent model of three circuits reads handwritten digits, one line of pixels at a time.
 
-The model is plain PennyLane and torch. `accelerate` makes it train faster, and `diagnose` finds its
-circuits by running it. The data are the UCI optical digits (Alpaydin and Kaynak), from scikit-learn.
+The model is plain PennyLane and torch. `accelerate` makes it train faster, and `diagnose` finds
+its circuits by running it. The data are the UCI optical digits, as scikit-learn ships them.
 """
 
 import timeit

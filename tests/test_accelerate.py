@@ -294,3 +294,39 @@ def test_torch_export():
     assert_close(torch.export.export(model, (X,)).module()(-X), model(-X))
     with pytest.raises(RuntimeError, match="export a plain TorchLayer"):
         torch.export.export(as_layer(torch_layer()), (X,))
+
+
+@pytest.mark.parametrize("device", ["default.qubit", "lightning.qubit", "default.mixed"])
+@pytest.mark.parametrize("method", ["best", "parameter-shift"])
+@pytest.mark.parametrize("rows", [X, X[0], X.double()])
+def test_results_have_the_dtype_that_the_device_gives(device, method, rows):
+    node = qml.QNode(gates, qml.device(device, wires=2), diff_method=method)
+    assert_same(accelerate(node)(rows, W), node(rows, W))
+
+
+@pytest.mark.parametrize("measure", [qml.probs, lambda: qml.expval(qml.Z(1))])
+@pytest.mark.parametrize("wrap", [accelerate, as_layer])
+def test_results_may_be_changed_in_place(measure, wrap):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, [0, 1])
+        qml.BasicEntanglerLayers(weights, [0, 1])
+        return measure()
+
+    def gradient(run):
+        outputs = run(X.double())
+        kept = outputs[:2]
+        kept /= outputs.sum()
+        return torch.autograd.grad(outputs.relu_().square().sum(), layer.weights)
+
+    layer = qml.qnn.TorchLayer(qnode(circuit), {"weights": (2, 2)}).double()
+    expected = gradient(layer)
+    assert_close(gradient(accelerate(lambda x: layer.qnode(x, layer.weights))), expected)
+    assert_close(gradient(wrap(layer)), expected)
+
+
+@pytest.mark.parametrize("measure", [lambda: qml.density_matrix(0), lambda: qml.expval(qml.Z(0))])
+def test_a_transform_that_empties_its_tape_loses_no_gate(measure):
+    node = qml.transforms.merge_rotations(
+        qnode(lambda w: (qml.RY(w[0], 0), qml.RY(w[1], 0), measure())[-1])
+    )
+    assert_same(accelerate(node)(W), node(W))

@@ -130,21 +130,6 @@ def test_an_observable_as_an_argument_makes_no_weight_dead():
     assert codes(model, X) == ["no-entanglement"]
 
 
-def test_a_circuit_that_reads_a_changing_setting_keeps_the_sections_of_the_model():
-    def run(m, x):
-        outputs = []
-        for m.wire in (0, 1):
-            outputs.append(m.node(x, m.w))
-        return joined(outputs)
-
-    model = Net(run, w=angles(3))
-    model.node = qnode(lambda x, w: (qml.RY(x[..., 0] + w.sum(), model.wire), qml.probs(0))[1])
-    model(X)
-    report = diagnose(model, X, Y).to_dict()
-    assert "changes between its calls" in report["skipped"]["usage"]
-    assert {"fisher_information", "separation"} <= set(report)
-
-
 def test_a_measure_of_one_circuit_asks_which():
     model = two_layers()
     with pytest.raises(TypeError, match=r"left, right.*circuit="):

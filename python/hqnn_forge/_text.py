@@ -40,6 +40,8 @@ def listed(names: Sequence[str], limit: int = 8) -> str:
 
 def aligned(rows: Sequence[Sequence[str]], alignments: str, indent: int = 2) -> list[str]:
     """The lines of a table. `alignments` has a "<" or ">" for each column."""
+    if not rows:
+        return []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
     return [(" " * indent + "   ".join(map(format, row, specs))).rstrip() for row in rows]

@@ -125,7 +125,8 @@ def study(rng, folder):
 
 
 def report(rng, folder):
-    kind, name = pick(rng, [(Report, "report-1.json"), (Comparison, "comparison-1.json")])
+    kind = pick(rng, [Report, Comparison])
+    name = f"{kind.__name__.lower()}-{pick(rng, [1, 2])}.json"
     str(kind.load(written(folder / name, damaged_json(rng, (FORMATS / name).read_bytes()))))
 
 

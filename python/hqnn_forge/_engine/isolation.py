@@ -9,6 +9,10 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from hqnn_forge._tensors import is_wrapped
+
+from .attributes import Attributes
+
 T = TypeVar("T")
 
 exclusively = threading.RLock()
@@ -32,24 +36,41 @@ def keeping_random_state() -> Iterator[None]:
 
 
 @contextmanager
-def restoring(model: torch.nn.Module) -> Iterator[None]:
+def restoring(model: torch.nn.Module) -> Iterator[Attributes]:
     """Undo what forward passes do to the modules' attributes and buffers, such as a kept state."""
     with exclusively:
-        modules = list(model.modules())
-        tables = [table for m in modules for table in (vars(m), m._buffers) if type(table) is dict]
-        before = [table.copy() for table in tables]
-        held = [b for m in modules for b in m._buffers.values() if b is not None]
-        buffers = [(b, b._version, b.detach().clone()) for b in held if not b.is_inference()]
+        attributes = Attributes(model)
+        buffers = [(b, b._version, b.detach().clone()) for b in model.buffers() if _is_plain(b)]
         try:
-            yield
+            yield attributes
         finally:
-            for table, content in zip(tables, before, strict=True):
-                for name in table.keys() - content.keys():
-                    del table[name]
-                table.update(content)
+            attributes.restore()
             for buffer, version, values in buffers:
                 if buffer._version != version:
                     buffer.detach().copy_(values)
+
+
+@contextmanager
+def _keeping_values(model: torch.nn.Module) -> Iterator[None]:
+    """Also against writes that autograd does not count, such as ``weights.data.clamp_(0, 1)``."""
+    held = [value for own in model.modules() for value in vars(own).values()]
+    every = *model.parameters(), *model.buffers(), *filter(torch.is_tensor, held)
+    dense = [t for t in every if _is_plain(t) and t.layout == torch.strided and not t.is_meta]
+    with torch._C._DisableFuncTorch():
+        saved = [(t, t.data, t.data.clone()) for t in dense if not is_wrapped(t)]
+    try:
+        yield
+    finally:
+        with torch._C._DisableFuncTorch():
+            for tensor, memory, values in saved:
+                if tensor.data_ptr() != memory.data_ptr():
+                    tensor.data = memory
+                if not torch.equal(memory, values) and not values.isnan().any():
+                    memory.copy_(values)
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    return not (torch.nn.parameter.is_lazy(tensor) or tensor.is_inference())
 
 
 @contextmanager
@@ -59,7 +80,7 @@ def undisturbed(model: torch.nn.Module) -> Iterator[None]:
         if id(model) in _borrowed:  # an outer block sees to both
             yield
             return
-        with restoring(model), _in_eval_mode(model):
+        with _keeping_values(model), restoring(model), _in_eval_mode(model):
             yield
 
 
@@ -81,8 +102,8 @@ def _in_eval_mode(model: torch.nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def patched(owner: type, name: str, replacement: object) -> Iterator[None]:
-    """Stand in for a method of PennyLane's that fails on our tensors, during the block."""
+def patched(owner: object, name: str, replacement: object) -> Iterator[None]:
+    """Stand in for an attribute of another library's class or module, during the block."""
     with exclusively:
         original = vars(owner)[name]
         setattr(owner, name, replacement)

@@ -3,10 +3,19 @@
 import torch
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, Model, recording_gradients, spread_rows, undisturbed
+from hqnn_forge._engine import (
+    Circuit,
+    Model,
+    keeping_random_state,
+    recording_gradients,
+    restoring,
+    spread_rows,
+    undisturbed,
+)
 
 N_ROWS = 8
 N_REDRAWS = 12
+_LIBRARIES = "torch.", "hqnn_forge."  # whose training mode only adds noise
 
 
 def untrained_weights(circuit: Circuit) -> list[str]:
@@ -14,37 +23,55 @@ def untrained_weights(circuit: Circuit) -> list[str]:
     registered = set(circuit.module.parameters())
     return [
         name
-        for name, leaves in circuit.leaves.items()
+        for name, leaves in _leaves(circuit).items()
         if any(leaf.requires_grad and leaf not in registered for leaf in leaves)
     ]
+
+
+def _leaves(circuit: Circuit) -> dict[str, list[Tensor]]:
+    return circuit.leaves or {"weights among its inputs": list(circuit.fed_parameters)}
+
+
+def _trained(circuit: Circuit) -> set[Tensor]:
+    return {leaf for leaves in _leaves(circuit).values() for leaf in leaves if leaf.requires_grad}
 
 
 def unreached_circuits(model: Model, generator: torch.Generator) -> list[Circuit]:
     """The trainable circuits that no gradient of the model's result reaches.
 
-    A head that starts at zero, or a unit that is off, blocks it only for now. So before a circuit
-    counts as unreached, all parameters are drawn again, several times.
+    One whose parameters train through other circuits, as in a target network, does not count.
+    """
+    trainable = list(filter(_trained, model.circuits))
+    with undisturbed(model.module), recording_gradients():
+        left = _unreached(model, trainable, generator)
+        if left:  # the model may give labels in eval mode, and scores only while it trains
+            with restoring(model.module), keeping_random_state():
+                for module in model.module.modules():
+                    module.training = not type(module).__module__.startswith(_LIBRARIES)
+                left = _unreached(model, left, generator)
+    reached = {leaf for circuit in trainable if circuit not in left for leaf in _trained(circuit)}
+    return [circuit for circuit in left if not _trained(circuit) <= reached]
+
+
+def _unreached(model: Model, left: list[Circuit], generator: torch.Generator) -> list[Circuit]:
+    """A head that starts at zero, or a unit that is off, blocks the gradient only for now.
+
+    So before a circuit counts as unreached, all parameters are drawn again, several times.
     """
     assert model.data is not None
-    left = [
-        circuit
-        for circuit in model.circuits
-        if any(leaf.requires_grad for leaves in circuit.leaves.values() for leaf in leaves)
-    ]
     rows, values = model.survey.sample, dict[Tensor, Tensor]()
     assert rows is not None
-    with undisturbed(model.module), recording_gradients():
-        for attempt in range(1 + N_REDRAWS):
-            if not left:
-                break
-            result, followed = model.survey.followed(rows, values)
-            if not result.requires_grad:
-                break
-            total = result.cpu() @ torch.randn(len(result), generator=generator).double()
-            left = [circuit for circuit in left if not _moves(total, followed[circuit])]
-            if attempt == 0 and 1 < len(rows) < len(model.data):
-                rows = spread_rows(model.data, max(N_ROWS, len(rows)))
-            values = {p: _redrawn(p, generator) for p in model.module.parameters() if left}
+    for attempt in range(1 + N_REDRAWS):
+        if not left:
+            break
+        result, followed = model.survey.followed(rows, values)
+        if not result.requires_grad:
+            break
+        total = result.cpu() @ torch.randn(len(result), generator=generator).double()
+        left = [circuit for circuit in left if not _moves(total, followed[circuit])]
+        if attempt == 0 and 1 < len(rows) < len(model.data):
+            rows = spread_rows(model.data, max(N_ROWS, len(rows)))
+        values = {p: _redrawn(p, generator) for p in model.module.parameters() if left}
     return left
 
 

@@ -151,6 +151,11 @@ class ModelSubject(Subject):
             )
             per_pass = model.survey.n_calls * CALL_SECONDS + MAX_COUPLED_ROWS * seconds
             return n_outputs * per_pass
+        if model.row_form.is_mixed:
+            self.notes.append(
+                "A row's result is not the same alone as in a batch. The Fisher measures take each "
+                "row alone."
+            )
         if seconds < 1:
             with self.data.take(slice(2)).naming_rows() as rows:
                 jacobians.at(rows, slice(0, len(rows)), [p[None] for p in parameters])

@@ -17,6 +17,7 @@ from hqnn_forge._engine.trace.decomposition import decompose, parts_of, with_rep
 from hqnn_forge._engine.trace.devices import (
     exact_device,
     exact_transforms,
+    expendable,
     holds_qubits,
     is_stock_simulator,
     is_transformed_device,
@@ -60,7 +61,7 @@ def execute_exactly(
     qnode: qml.QNode, tape: QuantumScript, wires: Sequence[Hashable], pure: bool = False
 ) -> list[Any]:
     """A result for each measurement, without shots, and by backpropagation where that can be."""
-    tapes, combine = exact_transforms(qnode)([tape])
+    tapes, combine = exact_transforms(qnode)([expendable(tape)])
     if not is_transformed_device(qnode.device):  # whose transform must see the gates as written
         tapes = [each.copy(operations=_in_torch(each.operations)) for each in tapes]
     kinds = {type(op) for each in (tape, *tapes) for op in each.operations}

@@ -13,6 +13,7 @@ from pennylane.measurements import MeasurementProcess, ProbabilityMP, SampleMP, 
 from pennylane.qnn import TorchLayer
 from torch import Tensor
 
+from hqnn_forge._engine.attributes import Attributes, Setting
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.interception import Handler, intercepting, rewritten
 from hqnn_forge._engine.trace.devices import check_local
@@ -35,12 +36,16 @@ from .operation import call_exactly, like_pennylane
 
 @dataclass
 class Call:
-    """`outputs` holds the tensors that it returned, and `n_rows` counts its circuits."""
+    """`outputs` holds the tensors that it returned, and `n_rows` counts its circuits.
+
+    `settings` are the model's attributes that the pass had set by then.
+    """
 
     qnode: qml.QNode
     n_rows: int
     gives_probabilities: bool
     outputs: list[Any] = field(default_factory=list)
+    settings: list[Setting] = field(default_factory=list)
 
     def features(self) -> Tensor:
         """The outputs as real numbers, (n_rows, n_outputs)."""
@@ -88,14 +93,18 @@ class Measuring(Handler):
     """Runs each circuit exactly, and notes the call.
 
     Without `simulates`, the results are made up, so that a circuit of any width can be found.
-    With `origins`, it also notes what each bare QNode was given and read.
+    With `origins`, it also notes what each bare QNode was given and read. A survey's calls can be
+    used after the pass, and come with their settings.
     """
 
     is_measuring = True
 
-    def __init__(self, simulates: bool = True, origins: Origins | None = None) -> None:
+    def __init__(
+        self, simulates: bool = True, origins: Origins | None = None, is_survey: bool = False
+    ) -> None:
         self.calls: list[Call] = []
-        self.simulates, self.origins = simulates, origins
+        self.simulates, self.origins, self.is_survey = simulates, origins, is_survey
+        self.attributes: Attributes | None = None  # as the pass found them
         self._shapes: dict[Any, tuple[Any, int]] = {}
 
     def layer(self, layer: TorchLayer, inputs: Tensor) -> Any:
@@ -139,6 +148,8 @@ class Measuring(Handler):
 
     def _note(self, call: Call, results: Any) -> None:
         call.outputs = leaves_in(results)
+        if self.is_survey and self.attributes:
+            call.settings = self.attributes.changes()
         if call.n_rows:
             self.calls.append(call)
         if self.origins:

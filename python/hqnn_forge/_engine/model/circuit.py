@@ -15,10 +15,12 @@ from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
+from hqnn_forge._engine.attributes import Setting, applied
 from hqnn_forge._engine.backends.batch import Batch
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.backends.measuring import check_real_outputs, has_real_outputs
 from hqnn_forge._engine.blocks import row_blocks
+from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import exclusively
 from hqnn_forge._engine.trace.devices import check_local, is_transformed
 from hqnn_forge._engine.trace.functions import RowFunction
@@ -85,6 +87,10 @@ class Circuit(ABC):
         Itself, and the same circuit for each other set of constant arguments that it is given.
     data_inputs
         Gives some of the inputs that the model's data makes for it, if there is data.
+    calls
+        Some of its recorded calls, which running it apart from the model must be able to repeat.
+    fed_parameters
+        For a circuit without weights, the trainable tensors behind its inputs.
     """
 
     name: str
@@ -94,10 +100,42 @@ class Circuit(ABC):
     stated_features: int | None
     """The width of a row, if any other is an error."""
     is_width_guessed = False
+    calls: Sequence[Any] = ()
+    fed_parameters: Sequence[Tensor] = ()
 
-    def __init__(self, module: nn.Module, qnode: qml.QNode, input_name: str | None) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        qnode: qml.QNode,
+        input_name: str | None,
+        settings: Sequence[Setting],
+    ) -> None:
         self.module, self.qnode, self.input_name = module, qnode, input_name
-        self.variants = [self]
+        self.variants, self._settings = [self], settings
+
+    def _as_in_forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The user's function, among the attributes that `forward` sets before it calls it."""
+        with exclusively, applied(self._settings):
+            return self.qnode.func(*args, **kwargs)
+
+    @abstractmethod
+    def _repeats(self, call: Any) -> bool:
+        """Whether its inputs and weights are all that it takes to make that call's circuit."""
+
+    @cached
+    def _obstacle(self) -> str | None:
+        if any(value.is_complex() for value in self.weights.values()):
+            return "takes complex weights, which cannot be drawn; pass it the real ones behind them"
+        if not all(map(self._repeats, self.calls)):
+            return (
+                "reads something that changes between its calls, so it cannot be run apart from "
+                "the model; pass that as an argument"
+            )
+        return None
+
+    def _check_runs_alone(self) -> None:
+        if self.calls and self._obstacle:
+            raise NotApplicableError(f"the circuit {self.name!r} {self._obstacle}")
 
     @property
     @abstractmethod
@@ -253,11 +291,18 @@ class Circuit(ABC):
         twin.qnode = qnode
         return twin
 
+    def _row_of(self, call: Any) -> dict[str, Tensor]:
+        """The first row of a recorded call, with the weights."""
+        weights = {name: value.detach().cpu().double() for name, value in self.weights.items()}
+        row = self._named(self.inputs_of(call)[0].detach(), weights)
+        return {name: value.clone() for name, value in row.items()}
+
     def _named(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {self.input_name: inputs, **weights} if self.input_name else {**weights}
 
     def tape(self, row: Tensor, weights: Mapping[str, Tensor] | None = None) -> QuantumScript:
         """The circuit function's own tape for one prepared row."""
+        self._check_runs_alone()
         if weights is None:
             weights = {name: value.to(row) for name, value in self.weights.items()}
         return self._weights.function(self._named(row, weights)).tape
@@ -277,6 +322,7 @@ class Circuit(ABC):
         """
         check_local(self.qnode.device)
         self.note_inputs(inputs)
+        self._check_runs_alone()
         given = weights or {}
         every = {n: given[n] if n in given else value[None] for n, value in self.weights.items()}
         arguments, function = self._named(inputs, every), self._weights.function

@@ -16,7 +16,7 @@ from hqnn_forge._engine.isolation import recording_gradients
 from .calls import Measuring
 from .model import Model
 from .passes import quiet_vmap
-from .row_form import RowForm
+from .row_form import RowForm, is_constant
 
 
 class Example(NamedTuple):
@@ -130,7 +130,11 @@ class Jacobians:
                     if model.row_form[:2] == form[:2]:
                         model.why_row_by_row = cause_of(error)
                 else:
-                    if outputs.isfinite().all() or model.row_form[:2] == form[:2]:
+                    # Batch statistics make a row alone undefined, or the same as any other.
+                    is_doubtful = not outputs.isfinite().all() or (
+                        n_sets and is_constant(outputs[0])
+                    )
+                    if not is_doubtful or model.row_form[:2] == form[:2]:
                         return outputs, slopes
         if model.row_form[:2] != form[:2]:
             return self._of_model(data, rows, values, n_sets)

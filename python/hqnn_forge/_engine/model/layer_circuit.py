@@ -7,12 +7,13 @@ import torch
 from pennylane.qnn import TorchLayer
 from torch import Tensor, nn
 
+from hqnn_forge._engine.attributes import Setting
 from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients, undisturbed
 from hqnn_forge._engine.trace.functions import RowFunction
-from hqnn_forge._engine.trace.reading import Row
+from hqnn_forge._engine.trace.reading import Row, is_same_circuit
 from hqnn_forge._engine.trace.rows import kept_circuit
-from hqnn_forge._engine.trace.tapes import Recording
+from hqnn_forge._engine.trace.tapes import Recording, record
 
 from .calls import LayerCall
 from .circuit import Circuit, Example, Weights, cached, unique_names
@@ -48,11 +49,14 @@ class LayerCircuit(Circuit):
         torch_layer: TorchLayer,
         arguments: Mapping[str, Tensor],
         fed_features: Callable[[], int | None] = lambda: None,
+        settings: Sequence[Setting] = (),
     ) -> None:
-        super().__init__(module, torch_layer.qnode, input_name(torch_layer.qnode))
+        super().__init__(module, torch_layer.qnode, input_name(torch_layer.qnode), settings)
         self.layer, self.torch_layer, self._fed_features = layer, torch_layer, fed_features
         self._arguments = arguments
         self._function = RowFunction.of_layer(self.qnode.func, self.input_name)
+        if settings and not self._function.is_static:
+            self._function = self._function.through(lambda row: record(self._as_in_forward, **row))
         stated = getattr(layer, "n_features", None) if self.input_name else 0
         self.stated_features = stated if isinstance(stated, int) else None
         self._width, self._given_row = self.stated_features, list[Tensor]()
@@ -65,6 +69,15 @@ class LayerCircuit(Circuit):
 
     def weights_in(self, call: LayerCall) -> list[Any]:
         return list((self.weights | call.weights).values())
+
+    def _repeats(self, call: LayerCall) -> bool:
+        if self._function.is_static:
+            return True
+        twin = LayerCircuit(
+            self.module, self.layer, self.torch_layer, self._arguments, settings=call.settings
+        )
+        twin.note_inputs(self.inputs_of(call))
+        return is_same_circuit(*(c._weights.function(c._row_of(call)).tape for c in (self, twin)))
 
     def check_width(self, name: str, shape: tuple[int, ...]) -> None:
         """Refuse data for the layer that it would silently read only part of."""
@@ -118,7 +131,7 @@ class LayerCircuit(Circuit):
 
         def build(row: Row) -> Recording:
             outer.append(OuterTensors(row.values()))
-            return outer[-1].record(self.qnode.func, **row)
+            return outer[-1].record(self._as_in_forward, **row)
 
         function = self._function.through(build)
         with undisturbed(self.layer), recording_gradients():
@@ -172,7 +185,7 @@ class LayerCircuit(Circuit):
             if self.input_name:
                 own[self.input_name] = row[self.input_name]
             stand_ins = {position: row[name] for position, name in names.items()}
-            return OuterTensors(row.values(), reads, stand_ins).record(self.qnode.func, **own)
+            return OuterTensors(row.values(), reads, stand_ins).record(self._as_in_forward, **own)
 
         function = self._function
         if read or len(tensors) < len(self._arguments):

@@ -28,6 +28,8 @@ from .parameters import leaves_of
 
 _FACTORIES = frozenset([torch.zeros, torch.ones, torch.empty, torch.full, Tensor.new_zeros])
 _FACTORIES |= {torch.zeros_like, torch.empty_like, Tensor.new_empty}
+_STRETCHING = frozenset([Tensor.expand, Tensor.expand_as, Tensor.repeat, Tensor.tile, torch.tile])
+_STRETCHING |= {Tensor.broadcast_to, torch.broadcast_to}
 
 
 class StandIns(Observer):
@@ -110,7 +112,8 @@ class Origins(Observer):
         result = func(*args, **kwargs)
         if current_handler() is not self._handler:  # inside a circuit's call
             return result
-        items = leaves_in((args, kwargs))
+        # Weights that are stretched to the batch are the same weights at any size of it.
+        items = list(args[:1]) if func in _STRETCHING and args else leaves_in((args, kwargs))
         made: list[Any] = [result] if isinstance(result, np.ndarray) else tensors_in(result)
         if writes_in_place(func) and args and isinstance(args[0], Tensor):
             made = [args[0]] if args[0]._base is None else [args[0], args[0]._base]

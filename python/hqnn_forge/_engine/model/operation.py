@@ -21,7 +21,12 @@ from hqnn_forge._engine.errors import UnsupportedError
 from hqnn_forge._engine.interception import intercepting, pennylane_call
 from hqnn_forge._engine.isolation import exclusively
 from hqnn_forge._engine.program.gates import NATIVE
-from hqnn_forge._engine.trace.devices import check_local, exact_transforms, transformed
+from hqnn_forge._engine.trace.devices import (
+    backpropagates,
+    check_local,
+    exact_transforms,
+    transformed,
+)
 from hqnn_forge._engine.trace.functions import any_state_preparation
 from hqnn_forge._engine.trace.outline import Outline
 from hqnn_forge._engine.trace.plans import Plan, Plans, Trace, plan_for, state_of, tabulate
@@ -53,7 +58,7 @@ def call_as_pennylane(
         if type(recording.returned) is list and outputs.shape[:-1] == rows and outline.tensors:
             return outputs.to(outline.tensors[0].device)
         results = _parted(outputs, plan, outline.tape)
-        kinds = _kinds_of_results(qnode, recording, outline)
+        kinds = _kinds_of_results(qnode, recording, outline, is_in_layer=rows is not None)
     return nested_like(
         recording.returned, [kind(r) for kind, r in zip(kinds, results, strict=True)]
     )
@@ -137,12 +142,15 @@ def _outputs(qnode: qml.QNode, outline: Outline) -> tuple[Tensor, Plan]:
 
 
 def _parted(outputs: Tensor, plan: Plan, tape: QuantumScript) -> list[Tensor]:
-    """A result for each measurement, in the shape that PennyLane gives it."""
+    """A result for each measurement, in the shape that PennyLane gives it.
+
+    Each is a copy, as the caller may change it in place.
+    """
     if plan.readout is not None:
-        return list(outputs.unbind(-1))
+        return [part.clone() for part in outputs.unbind(-1)]
     shapes = [m.shape(None, len(plan.wires)) for m in tape.measurements]
     parts = outputs.split([int(np.prod(shape)) for shape in shapes], dim=-1)
-    return [part if shape else part.squeeze(-1) for part, shape in zip(parts, shapes, strict=True)]
+    return [(p if shape else p.squeeze(-1)).clone() for p, shape in zip(parts, shapes, strict=True)]
 
 
 def _repeat_in_pennylane(qnode: qml.QNode, recording: Recording) -> Any:
@@ -159,19 +167,25 @@ def _repeat_in_pennylane(qnode: qml.QNode, recording: Recording) -> Any:
 
 
 def _kinds_of_results(
-    qnode: qml.QNode, recording: Recording, outline: Outline
+    qnode: qml.QNode, recording: Recording, outline: Outline, is_in_layer: bool
 ) -> list[Callable[[Tensor], Any]]:
     """What turns each result into PennyLane's type.
 
-    That is float64 for tensors of angles. Without any, or after a state in single precision, it
-    depends on the device and the gates, so PennyLane runs such a circuit once to show it.
+    That is float64 where it backpropagates through tensors, and a layer casts them anyway.
+    Otherwise it depends on the device and the gates, so PennyLane runs the circuit once to show it.
     """
     states = state_of(outline.tape)
-    if outline.tensors and all(s.dtype in (torch.float64, torch.complex128) for s in states):
+    is_double = all(state.dtype in (torch.float64, torch.complex128) for state in states)
+    is_usual = backpropagates(qnode.device) and qnode.diff_method in ("best", "backprop")
+    if outline.tensors and (is_in_layer or (is_double and is_usual)):
         device = outline.tensors[0].device
         return [lambda result: result.to(device)] * len(outline.tape.measurements)
-    key: Hashable = outline.key, qnode.device.name, qnode.interface, qnode.diff_method
-    key = key, *((type(outline.tape[0].data[0]), s.dtype, s.device) for s in states)
+    key: Hashable = (
+        outline.key,
+        (qnode.device.name, qnode.interface, qnode.diff_method, torch.get_default_dtype()),
+        *((type(outline.tape[0].data[0]), s.dtype, s.device) for s in states),
+        *((tensor.dtype, tensor.device) for tensor in outline.tensors[:1]),
+    )
     if (kinds := _result_kinds.find(key)) is False:
         with torch.no_grad():
             examples = qml.pytrees.flatten(_repeat_in_pennylane(qnode, recording))[0]

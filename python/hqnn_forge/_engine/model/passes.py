@@ -13,7 +13,9 @@ from hqnn_forge._engine.interception import Handler, intercepting
 from hqnn_forge._engine.isolation import restoring
 from hqnn_forge._tensors import to_tensor
 
-from .observers import Origins, StandIns
+from .calls import Measuring
+from .observers import StandIns
+from .unrolling import unrolling_vmap
 
 Forward = Callable[[Any, Any], Any]
 """Takes the model and a batch of its data, for a model that is not called as ``model(X)``."""
@@ -62,11 +64,10 @@ class Passes:
     def __call__(
         self,
         data: Tensor,
-        handler: Handler,
+        handler: Measuring,
         values: Mapping[Tensor, Tensor] | None = None,
         *,
         in_float64: bool = False,
-        origins: Origins | None = None,
         zero: Tensor | None = None,
     ) -> Any:
         """The model's result, with `values` in place of some parameters, registered or not."""
@@ -81,13 +82,14 @@ class Passes:
             for name, own in (*self.module.named_parameters(), *self.module.named_buffers()):
                 if own in values or (in_float64 and own.is_floating_point()):
                     stand_ins[f"model.{name}"] = values[own] if own in values else own.double()
-        if origins:
+        if origins := handler.origins:
             origins.mark([data])
             for tensor, value in values.items():
                 origins.mark([value], origins.of(tensor))
         # A model that keeps a state starts each pass from the same one.
         with (
-            restoring(self.module),
+            restoring(self.module) as handler.attributes,
+            unrolling_vmap(handler) if handler.is_survey else nullcontext(),
             intercepting(handler),
             StandIns(values, zero) as watched,
             origins or nullcontext(),

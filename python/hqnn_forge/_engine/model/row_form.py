@@ -27,6 +27,8 @@ class RowForm(NamedTuple):
         Why it is not simply run on one row in float64.
     result, calls
         Of the first row, with the autograd graph.
+    is_mixed
+        Whether a row that it takes alone has another result in a batch.
     """
 
     copies: int
@@ -34,6 +36,7 @@ class RowForm(NamedTuple):
     cause: str | None
     result: Any
     calls: list[Call]
+    is_mixed: bool = False
 
 
 def find_row_form(passes: Passes, rows: NDArray[Any]) -> RowForm:
@@ -58,19 +61,35 @@ def find_row_form(passes: Passes, rows: NDArray[Any]) -> RowForm:
     for in_float64 in (True, False):
         alone = attempt(rows[:1], in_float64)
         cause = cause_of(errors[-1]) if errors else None
-        if alone and _first_tensor(alone[0]).isfinite().all():
-            return RowForm(1, in_float64, cause, *alone)
-        if together := attempt(rows, in_float64):
-            results = _first_tensor(together[0])
-            if results.shape[:1] == (len(rows),) and results[0].isfinite().all():
-                twice = attempt(rows[[0, 0]], in_float64)
-                is_apart = twice and torch.allclose(_first_tensor(twice[0])[0], results[0])
-                cause = cause or "its result for one row is not finite"
-                first = together[0][:1] if torch.is_tensor(together[0]) else together[0]
-                return RowForm(2 if is_apart else 0, in_float64, cause, first, together[1])
+        together = attempt(rows, in_float64)
+        results = _first_tensor(together[0] if together else None)
+        has_rows = results.shape[:1] == (len(rows),) and bool(results[0].isfinite().all())
+        if alone and (first := _first_tensor(alone[0])).isfinite().all():
+            is_mixed = has_rows and not _are_close(first, results[0])
+            others = (attempt(row[None], in_float64) for row in rows[1:8])
+            same = (other and _are_close(_first_tensor(other[0]), first) for other in others)
+            if not is_mixed or is_constant(results) or not all(same):
+                return RowForm(1, in_float64, cause, *alone, is_mixed)
+            cause = "it gives every row alone the same result"
+        if together and has_rows:
+            twice = attempt(rows[[0, 0]], in_float64)
+            is_apart = twice and _are_close(_first_tensor(twice[0])[0], results[0])
+            cause = cause or "its result for one row is not finite"
+            result = together[0][:1] if torch.is_tensor(together[0]) else together[0]
+            return RowForm(2 if is_apart else 0, in_float64, cause, result, together[1])
         if alone:
             return RowForm(1, in_float64, cause, *alone)
     raise errors[0]
+
+
+def is_constant(results: Tensor) -> bool:
+    """Whether there are several rows of results, and all are alike."""
+    return len(results) > 1 and torch.allclose(results, results[:1], rtol=1e-5, atol=1e-6)
+
+
+def _are_close(first: Tensor, second: Tensor) -> bool:
+    is_same_size = first.numel() == second.numel()
+    return is_same_size and is_constant(torch.stack([first.flatten(), second.flatten()]))
 
 
 def _first_tensor(result: Any) -> Tensor:

@@ -1,7 +1,7 @@
 """Finds a model's circuits: by recording forward passes or, without data, among its modules."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pennylane.qnn import TorchLayer
 from torch import Tensor, nn
 
+from hqnn_forge._engine.attributes import Setting
 from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients, undisturbed
 from hqnn_forge._engine.trace.modes import leaves_in
@@ -22,10 +23,13 @@ from .inputs import example_rows
 from .layer import as_rows
 from .layer_circuit import LayerCircuit, current_weights
 from .observers import Origin, Origins
+from .parameters import leaves_of
 from .passes import Passes, only_inputs
-from .qnode_circuit import QNodeCircuit, Roles
+from .qnode_circuit import QNodeCircuit
+from .roles import Roles
 
 MORE_ROWS = 61  # for a layer that only some rows reach
+CHECKED_CALLS = 8  # of a circuit, at each end of a pass
 
 
 def torch_layers(model: nn.Module) -> dict[str, TorchLayer]:
@@ -103,7 +107,9 @@ class Survey:
         ]
         self._name()
 
-    def _of_layer(self, layer: TorchLayer, weights: Mapping[str, Tensor]) -> LayerCircuit:
+    def _of_layer(
+        self, layer: TorchLayer, weights: Mapping[str, Tensor], settings: Sequence[Setting] = ()
+    ) -> LayerCircuit:
         path = next((name for name, own in self.layers.items() if own is layer), "")
         parent = self._module.get_submodule(path.rpartition(".")[0])
         is_held = parent._modules.get("qlayer") is layer and is_encoding_layer(parent)
@@ -116,7 +122,7 @@ class Survey:
             )
 
         owner = parent if is_held else layer
-        return LayerCircuit(self._passes.module, owner, layer, weights, fed_features)
+        return LayerCircuit(self._passes.module, owner, layer, weights, fed_features, settings)
 
     @cached
     def guessed_passes(self) -> list[tuple[list[Call], bool]]:
@@ -127,7 +133,7 @@ class Survey:
         sizes = {m.in_features for m in self._module.modules() if isinstance(m, nn.Linear)}
         found = []
         for size in sorted(sizes | {size + 1 for size in sizes}):
-            handler = Measuring(simulates=False)
+            handler = Measuring(simulates=False, is_survey=True)
             try:
                 with undisturbed(self._passes.module), recording_gradients():
                     self._passes(self._passes.tensor(torch.ones(2, size)), handler)
@@ -156,7 +162,8 @@ class Survey:
         found: dict[Circuit, list[Tensor]] = {circuit: [] for circuit in self.circuits}
         for call in calls:
             circuit = self.circuit_for(call)
-            if trained := _with_gradient(circuit.weights_in(call)):
+            fed = [values.get(parameter, parameter) for parameter in circuit.fed_parameters]
+            if trained := _with_gradient([*circuit.weights_in(call), *fed]):
                 found[circuit.variants[0]] += trained + _with_gradient(call.outputs)
         tensors = [leaf.flatten().double() for leaf in leaves_in(result) if torch.is_tensor(leaf)]
         return torch.cat(tensors) if tensors else torch.zeros(0), found
@@ -170,27 +177,27 @@ class Survey:
     ) -> tuple[Any, list[Call]]:
         """One pass, with calls that `circuit_for` can place."""
         origins = Origins(self._formulas) if self._has_bare_qnodes else None
-        handler = Measuring(simulates, origins)
-        return self._passes(rows, handler, values, origins=origins, **options), handler.calls
+        handler = Measuring(simulates, origins, is_survey=True)
+        return self._passes(rows, handler, values, **options), handler.calls
 
     def record(self, name: str, data: NDArray[Any]) -> None:
         """Find the circuits that the model calls on a few rows of its data."""
-        # A count that no other axis has shows which axis of a circuit's inputs is the batch.
         sizes = {*data.shape[1:], *(size for p in self._module.parameters() for size in p.shape)}
-        count = next((count for count in (3, 5, 7, 11) if count not in sizes), 13)
         with undisturbed(self._passes.module), recording_gradients():
-            rows, self.result, calls = self._first_pass(name, data, count)
+            rows, self.result, calls = self._first_pass(name, data, _count_unlike(sizes))
+            if batched := [c for c in calls if isinstance(c, QNodeCall) and c.n_rows > 1]:
+                sizes |= {size for call in batched for size in _sizes_in(call)}
+                rows, self.result, calls = self._first_pass(name, data, _count_unlike(sizes))
             if len(data) > len(rows) and not all(
                 _calls_of(layer, calls) for layer in self.layers.values()
             ):
                 rows = spread_rows(data, MORE_ROWS)
                 self.result, calls = self.run(self._passes.tensor(rows), False)
-            self.calls = calls
-            self.row_bytes = self._passes.n_bytes // len(rows)
+            self.calls, self.row_bytes = calls, self._passes.n_bytes // len(rows)
             self._has_bare_qnodes = any(isinstance(call, QNodeCall) for call in calls)
-            if (
-                self._has_bare_qnodes
-            ):  # twice, on other rows, following where each tensor comes from
+            passes = []
+            if self._has_bare_qnodes or any(call.settings for call in calls):
+                # Twice, on other rows, to see what follows the data.
                 others = spread_rows(data, len(rows), 1)
                 passes = [self.run(self._passes.tensor(some), False)[1] for some in (rows, others)]
                 bare = [[c for c in each if isinstance(c, QNodeCall)] for each in passes]
@@ -206,7 +213,25 @@ class Survey:
         self.circuits = list(counts)
         for circuit, n_runs in counts.items():
             circuit.calls_per_row = math.ceil(n_runs / len(rows))
+        self._hand_out(passes)
         self._name()
+
+    def _hand_out(self, passes: Sequence[Sequence[Call]]) -> None:
+        """Tell each circuit what its calls in the passes have shown."""
+        found: dict[Circuit, list[list[Call]]] = defaultdict(lambda: [[] for _ in passes])
+        for number, calls in enumerate(passes):
+            for call in calls:
+                key, variant = self._keys(call)
+                if circuit := self._known.get(key, {}).get(variant):
+                    found[circuit][number].append(call)
+        for circuit, own in found.items():
+            ends = [c[:CHECKED_CALLS] + c[CHECKED_CALLS:][-CHECKED_CALLS:] for c in own]
+            circuit.calls = [
+                c for calls in ends for c in calls if c.settings or isinstance(c, QNodeCall)
+            ]
+            if isinstance(circuit, QNodeCircuit) and not circuit.weights and all(own):
+                first, second = (_leaves_behind(calls[0]) for calls in own)
+                circuit.fed_parameters = [leaf for leaf in first if leaf in second]
 
     def _first_pass(self, name: str, data: NDArray[Any], count: int) -> tuple[Any, Any, list[Call]]:
         """A few rows are tried, then one, then all; whole numbers as they came, then otherwise."""
@@ -217,7 +242,10 @@ class Survey:
         for rows in batches:
             is_whole = is_integer or not (rows % 1).any()
             for keeps_integers in [is_integer, not is_integer][: 1 + is_whole]:
-                self._passes.keeps_integers, handler = keeps_integers, Measuring(simulates=False)
+                self._passes.keeps_integers, handler = (
+                    keeps_integers,
+                    Measuring(False, is_survey=True),
+                )
                 try:
                     result = self._passes(self._passes.tensor(rows), handler)
                 except (NotApplicableError, MemoryError):
@@ -244,15 +272,7 @@ class Survey:
 
     def circuit_for(self, call: Call) -> Circuit:
         """The variant of a circuit that a call runs."""
-        key: Hashable
-        variant: Hashable
-        if isinstance(call, LayerCall):
-            key, variant = call.layer, call.inputs.shape[-1:]
-        else:
-            if self._roles is None:
-                raise NotApplicableError("the model calls a bare QNode for some rows only")
-            assert isinstance(call, QNodeCall)
-            key, variant = self._roles.keys(call)
+        key, variant = self._keys(call)
         if key not in self._known and self.circuits:
             raise NotApplicableError("the model calls other circuits for other rows")
         variants = self._known.setdefault(key, {})
@@ -264,12 +284,20 @@ class Survey:
                 circuit.variants.append(circuit)
         return variants[variant]
 
+    def _keys(self, call: Call) -> tuple[Hashable, Hashable]:
+        if isinstance(call, LayerCall):
+            return call.layer, call.inputs.shape[-1:]
+        if self._roles is None or not self._has_bare_qnodes:
+            raise NotApplicableError("the model calls a bare QNode for some rows only")
+        assert isinstance(call, QNodeCall)
+        return self._roles.keys(call)
+
     def _new_circuit(self, call: Call) -> Circuit:
         if isinstance(call, QNodeCall):
             assert self._roles is not None
-            return QNodeCircuit(self._passes.module, call, self._roles.of(call))
+            return QNodeCircuit(self._passes.module, call, self._roles)
         assert isinstance(call, LayerCall)
-        circuit = self._of_layer(call.layer, call.weights)
+        circuit = self._of_layer(call.layer, call.weights, call.settings)
         circuit.qnode = call.qnode  # which a noise block may have rewritten
         circuit.note_inputs(as_rows(call.inputs))
         return circuit
@@ -298,6 +326,21 @@ class Survey:
             return []
         leaves = {leaf for own in circuit.leaves.values() for leaf in own}
         return [name for name, parameter in self._module.named_parameters() if parameter in leaves]
+
+
+def _count_unlike(sizes: set[int]) -> int:
+    """A number of rows that no other axis has shows which axis of a value is the batch."""
+    return next((count for count in (3, 5, 7, 11, 13) if count not in sizes), 17)
+
+
+def _sizes_in(call: QNodeCall) -> set[int]:
+    values = [*call.values, *call.recording.tape.get_parameters(trainable_only=False)]
+    return {size for v in values if isinstance(v, Tensor | np.ndarray) for size in v.shape}
+
+
+def _leaves_behind(call: Any) -> dict[Tensor, None]:
+    """As an ordered set. Those that are made anew for each pass are the data."""
+    return {leaf: None for value in _with_gradient(call.values) for leaf in leaves_of(value)}
 
 
 def _with_gradient(values: Sequence[Any]) -> list[Tensor]:

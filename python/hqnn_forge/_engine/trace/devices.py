@@ -39,12 +39,17 @@ def exact_transforms(qnode: qml.QNode) -> qml.CompilePipeline:
     return qml.CompilePipeline(kept)
 
 
+def expendable(tape: QuantumScript) -> QuantumScript:
+    """A copy to hand to a transform, as `merge_rotations` empties the tape that it is given."""
+    return QuantumScript(list(tape.operations), list(tape.measurements))
+
+
 def transformed(transforms: qml.CompilePipeline, tape: QuantumScript) -> QuantumScript:
     """The tape after the transforms, if these change only its operations."""
     if not transforms:
         return tape
     with qml.QueuingManager.stop_recording():
-        tapes, combine = transforms([tape])
+        tapes, combine = transforms([expendable(tape)])
     result = object()
     untouched = len(tapes) == 1 and tapes[0].measurements == tape.measurements
     if not (untouched and combine([result])[0] is result):
