@@ -46,13 +46,22 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   hqnn_instruction_set(avx512 64 -mavx512f -mfma)
 endif()
 
+function(hqnn_compile_like target model)
+  foreach(property COMPILE_DEFINITIONS COMPILE_FEATURES COMPILE_OPTIONS INCLUDE_DIRECTORIES)
+    set_property(TARGET ${target} PROPERTY ${property} $<TARGET_PROPERTY:${model},${property}>)
+  endforeach()
+endfunction()
+
+if((SKBUILD AND PROJECT_IS_TOP_LEVEL) OR HQNN_LIGHTNING_DIR)
+  add_subdirectory(cpp/engine)
+endif()
+
 if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # a plain CMake build never looks for Python
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
-  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp cpp/engine/*.cpp)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})  # LTO would mix the instruction sets
-  target_include_directories(_core PRIVATE cpp)
-  target_link_libraries(_core PRIVATE hqnn::core)
+  target_link_libraries(_core PRIVATE hqnn_engine)
   install(TARGETS _core DESTINATION .)
 endif()
 

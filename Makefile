@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := build/bench-env
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
-DEBIAN_PACKAGES := libbenchmark-dev libeigen3-dev libgtest-dev
+DEBIAN_PACKAGES := libbenchmark-dev libeigen3-dev libgtest-dev qemu-user
 APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
@@ -44,7 +44,7 @@ lint: .venv/installed
 	$(BIN)/python -m mypy.stubtest hqnn_forge._core --mypy-config-file pyproject.toml
 	git ls-files '*.cpp' '*.hpp' | xargs $(BIN)/clang-format --dry-run --Werror
 
-bench: $(BENCH)/installed build/bench/hqnn_bench
+bench: $(BENCH)/installed build/catalyst-env/installed build/bench/hqnn_bench
 	$(BENCH)/bin/python -m bench
 	$(BENCH)/bin/python -m bench --write
 
@@ -53,6 +53,13 @@ $(BENCH)/installed: $(SOURCES)
 	$(PYTHON) -m venv $(BENCH)
 	$(BENCH)/bin/pip install --quiet 'pip>=25.1'
 	$(BENCH)/bin/pip install --quiet --constraint constraints.txt --group bench .
+	touch $@
+
+# Catalyst needs an older JAX than the other rivals.
+build/catalyst-env/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'pip>=25.1'
+	$(@D)/bin/pip install --quiet --group catalyst
 	touch $@
 
 bench-cpp: build/bench/hqnn_bench
@@ -70,7 +77,8 @@ cpp-tools: | $(BIN)/pip
 	  command -v apt-get >/dev/null && $(APT) update && \
 	  $(APT) install --no-install-recommends $(DEBIAN_PACKAGES); \
 	} || echo "Could not install $(DEBIAN_PACKAGES) with apt. If CMake does not find Eigen 3.4," \
-	  "GoogleTest or Google Benchmark below, install them and add their folder to CMAKE_PREFIX_PATH." >&2
+	  "GoogleTest or Google Benchmark below, install them and add their folder to CMAKE_PREFIX_PATH." \
+	  "The tests also need qemu-x86_64." >&2
 
 # An editable install: Python changes apply at once, C++ changes after another `make develop`.
 develop: | $(BIN)/pip

@@ -1,4 +1,4 @@
-"""The time spent inside `_core`, which includes the Lightning calls that it makes."""
+"""The time spent inside `_core`, which includes Lightning's kernels."""
 
 import inspect
 import threading

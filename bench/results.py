@@ -17,7 +17,7 @@ from hqnn_forge import _core
 FORMAT_VERSION = 2
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["numpy", "scipy", "scikit-learn", "torch", "pennylane", "pennylane-lightning", "jax"]
-PACKAGES += ["qutip", "qmlkit", "qml-essentials", "qiskit-machine-learning"]
+PACKAGES += ["qutip", "qmlkit", "qml-essentials", "qiskit-machine-learning", "tensorcircuit-ng"]
 
 
 def file_of(area, quick):

@@ -17,8 +17,6 @@ from torch.testing import assert_close
 from circuits import uniform
 from hqnn_forge import as_layer
 from hqnn_forge._engine import NotApplicableError, circuit_of
-from hqnn_forge._engine.backends import choose as paths
-from hqnn_forge._engine.backends import self_test
 
 EXACT = {"rtol": 0, "atol": 1e-10}
 SCALE = torch.tensor([[0.5, 1.0], [2.0, 0.25]])
@@ -375,56 +373,6 @@ def test_shots_sample_in_the_layer_and_not_in_a_diagnostic():
     assert 0 < (outputs - exact).abs().max() < 0.08
     slopes = [torch.autograd.grad(result.sum(), sampled.weights) for result in (outputs, exact)]
     assert_close(*slopes, rtol=0, atol=0.3)
-
-
-def test_other_lightning_bindings_take_the_general_path(monkeypatch):
-    layer, X = layer_of(plain), uniform(3, 2)
-    expected = layer(X)
-    monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", object)
-    monkeypatch.setattr(self_test, "compile_steps", self_test.compile_steps.__wrapped__)
-    monkeypatch.setattr(paths, "lightning_fault", self_test.lightning_fault.__wrapped__)
-    with pytest.warns(RuntimeWarning, match="other bindings"):
-        assert str(circuit_of(layer).bind(X).backend).startswith("general")
-    monkeypatch.setattr(paths, "lightning_fault", self_test._self_test)
-    assert_close(layer(X), expected, **EXACT)
-
-
-def negated_angles(call):
-    return lambda state, wires, inverse, angles: call(state, wires, inverse, [-a for a in angles])
-
-
-def ignored_inverse(call):
-    return lambda state, wires, inverse, angles: call(state, wires, False, angles)
-
-
-def reversed_wires(call):
-    return lambda state, matrix, wires, inverse: call(state, matrix, wires[::-1], inverse)
-
-
-@pytest.mark.parametrize(
-    ("method", "change"),
-    [
-        ("RX", negated_angles),
-        ("IsingXY", negated_angles),
-        ("GlobalPhase", negated_angles),
-        ("T", ignored_inverse),
-        ("applyMatrix", reversed_wires),
-    ],
-)
-def test_one_changed_lightning_method_takes_the_general_path(monkeypatch, method, change):
-    from pennylane_lightning.lightning_qubit_ops import StateVectorC128
-
-    layer, X = layer_of(plain), uniform(3, 2)
-    assert str(circuit_of(layer).bind(X).backend).startswith("fast")
-    expected = layer(X)
-    changed = type(
-        "Changed", (StateVectorC128,), {method: change(getattr(StateVectorC128, method))}
-    )
-    monkeypatch.setattr("pennylane_lightning.lightning_qubit_ops.StateVectorC128", changed)
-    monkeypatch.setattr(self_test, "compile_steps", self_test.compile_steps.__wrapped__)
-    monkeypatch.setattr(paths, "lightning_fault", self_test._self_test)
-    assert "other conventions" in str(circuit_of(layer).bind(X).backend)
-    assert_close(layer(X), expected, **EXACT)
 
 
 def test_a_wire_outside_the_device_is_an_error():

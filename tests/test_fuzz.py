@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
-from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
 from fuzz import core, files
 from hqnn_forge import Report, _core
@@ -72,9 +71,7 @@ def test_an_unaligned_input_is_copied_and_an_unaligned_result_refused():
     "endless",
     [
         lambda: _core.rydberg_dephased(np.zeros((2, 8)), 0.1, [1, 0], np.ones((8, 8)), 10**15),
-        lambda: _core.Program(StateVectorC128, 1, False, 0, [], [], []).run(
-            10**15, 1, [], [], None
-        ),
+        lambda: _core.Program(1, False, 0, []).run(10**15, [], np.empty((0, 2), int), None),
     ],
     ids=["rydberg", "program"],
 )

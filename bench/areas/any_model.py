@@ -11,7 +11,8 @@ from hqnn_forge import accelerate, as_layer, diagnose
 from hqnn_forge.kernels import tangent_kernel
 
 STEP_ROWS, KERNEL_ROWS, RIVAL_KERNEL_ROWS = 80, 200, 20
-HIGHER_DERIVATIVES = "physics-informed"  # which run in PennyLane, a row at a time
+HIGHER_DERIVATIVES = "physics-informed"  # whose `forward` calls autograd, which `vmap` refuses
+TOLERANCE = {"rtol": 1e-6, "atol": 1e-8}  # PennyLane gives Lightning's results in float32
 
 
 def flat_gradient(value, model, **options):
@@ -45,7 +46,7 @@ def cases():
     for name in architectures.ARCHITECTURES:
         ours, plain = steps(name)
         work = f"A step under `accelerate`, {name}, {STEP_ROWS} rows"
-        yield Case(work, ours, [Rival({"PennyLane": plain}, goal=3)])
+        yield Case(work, ours, [Rival({"PennyLane": plain}, goal=3)], TOLERANCE)
     for name in architectures.ARCHITECTURES:
         model, X = architectures.example(name, KERNEL_ROWS)
         ours = partial(kernel, model, X)
@@ -55,7 +56,7 @@ def cases():
             f"`tangent_kernel`, {name}, {KERNEL_ROWS} rows",
             partial(ours, KERNEL_ROWS),
             [partly(ways, goal, ours, RIVAL_KERNEL_ROWS, KERNEL_ROWS)],
-            {"rtol": 1e-6, "atol": 1e-8},  # PennyLane gives Lightning's results in float32
+            TOLERANCE,
         )
     quanvolution = architectures.Quanvolution(side=28, n_classes=10)
     images, labels = torch.rand(1000, 28, 28), torch.arange(1000) % 10
@@ -69,11 +70,11 @@ def cases():
 
 def notes():
     gains = []
-    for name in architectures.ARCHITECTURES.keys() - {HIGHER_DERIVATIVES}:
+    for name in architectures.ARCHITECTURES:
         ours, plain = (best_time(run)[1] for run in steps(name))
         gains.append(plain / ours)
     median = statistics.median(gains)
-    yield f"- The median step, without the physics-informed model: {median:.1f}x (goal: 8x)"
+    yield f"- The median step: {median:.1f}x (goal: 8x)"
 
     X, seconds, answers = torch.rand(32, 4, dtype=torch.float64), {}, {}
     for static in (False, True):

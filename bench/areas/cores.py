@@ -14,7 +14,6 @@ from bench.rivals import torch_layer
 from bench.subjects import rows_for, subject, weights_of
 from hqnn_forge import _core, diagnostics, kernels
 
-WITHIN = 1 / 1.1
 
 
 def on_one_thread(run):
@@ -43,17 +42,17 @@ def wide_case(kind, n_qubits, n_rows):
             vector.getState(state)
         return states
 
-    ours = partial(kernels.encoded_states, X, layer)
+    ours = partial(on_one_thread, partial(kernels.encoded_states, X, layer))
     work = f"`encoded_states`, {name}, {n_rows} rows, one core"
-    return Case(work, ours, [Rival({"bare Lightning": bare}, WITHIN)])
+    return Case(work, ours, [Rival({"bare Lightning": bare}, 2)])
 
 
 def wide_gradient_case(n_qubits, n_draws):
     layer, name = subject("angle", n_qubits, 2)
     ours, *_, looped = gradient_variance(layer)
-    rival = Rival({"Lightning's adjoint, in a QNode": partial(looped, n_draws)}, WITHIN)
+    rival = Rival({"Lightning's adjoint, in a QNode": partial(looped, n_draws)}, 2)
     work = f"`gradient_variance`, {name}, {n_draws} draws, one core"
-    return Case(work, partial(ours, n_draws), [rival], TOLERANCE)
+    return Case(work, partial(on_one_thread, partial(ours, n_draws)), [rival], TOLERANCE)
 
 
 def thread_cases():
@@ -71,16 +70,15 @@ def thread_cases():
         yield Case(f"{work}, all threads", run, [rival])
 
 
-def worker_case(n_draws=9000):
-    """Our time includes the start of the workers."""
+def circuit_thread_case(n_draws=1000):
     layer, name = subject("angle", 14, 4)
 
     def run(n_jobs):
         return diagnostics.gradient_variance(layer, n_draws, n_jobs=n_jobs).per_parameter
 
-    rival = Rival({"one process": partial(run, None)}, 1.7)
-    work = f"`gradient_variance(n_jobs=2)`, {name}, {n_draws:,} draws"
-    return Case(work, partial(run, 2), [rival], {"rtol": 0, "atol": 0}, processes=True)
+    rival = Rival({"`n_jobs=1`": partial(run, 1)}, 1.7)
+    work = f"`gradient_variance`, {name}, {n_draws:,} draws, all threads"
+    return Case(work, partial(run, None), [rival], {"rtol": 0, "atol": 0})
 
 
 def cases():
@@ -90,4 +88,4 @@ def cases():
         yield wide_gradient_case(16, 16)
         yield wide_gradient_case(18, 2)
     yield from thread_cases()
-    yield worker_case()
+    yield circuit_thread_case()

@@ -1,42 +1,31 @@
 #include <pybind11/complex.h>
 #include <pybind11/stl.h>
 
-#include <algorithm>
+#include <cstdint>
 #include <optional>
-#include <set>
 #include <tuple>
 #include <utility>
 
 #include "arrays.hpp"
 #include "engine/run.hpp"
+#include "run.hpp"
 
 namespace hqnn::bindings {
 namespace {
 
 using engine::Complex;
+using engine::expect;
 using std::size_t;
 using Indices = std::vector<size_t>;
 using Pairs = std::vector<std::pair<size_t, size_t>>;
-using TermFields = std::tuple<size_t, double, size_t, size_t>;
-using GateFields = std::tuple<py::str, Indices, bool, py::object, Indices, Indices>;
 template <class T>
 using Optional = std::optional<CArray<T>>;
 template <class T>
 using Result = std::optional<OutArray<T>>;
+using GateFields = std::tuple<std::string, Indices, bool, Optional<Complex>, Indices>;
 
-// Lightning checks no wire, and the kernels no index, so a mistake would corrupt memory.
-void expect(bool condition, const char* what) {
-  if (!condition) throw std::invalid_argument(std::string("inconsistent circuit: ") + what);
-}
-
-bool all_below(const Indices& indices, size_t limit) {
-  return std::ranges::all_of(indices, [&](size_t index) { return index < limit; });
-}
-
-engine::Word word(const engine::Program& program, size_t x, size_t z) {
-  expect((x | z) >> program.n_qubits == 0, "Pauli word");
-  return {x, z};
-}
+// Asking the system for its free memory would cost more than a small job does.
+constexpr size_t kBytesWorthACheck = size_t{1} << 28;
 
 size_t product(size_t a, size_t b) {
   size_t result = 0;
@@ -44,61 +33,28 @@ size_t product(size_t a, size_t b) {
   return result;
 }
 
-bool is_matrix_on(py::handle matrix, size_t n_wires) {
-  const size_t side = size_t{1} << n_wires;
-  return n_wires > 0 && py::isinstance<CArray<Complex>>(matrix) &&
-         std::cmp_equal(matrix.cast<py::array>().size(), product(side, side));
+engine::Program make_program(size_t n_qubits, bool mixed, size_t n_slots,
+                             const std::vector<GateFields>& gates) {
+  std::vector<engine::Instruction> circuit;
+  for (const auto& [name, wires, inverse, matrix, slots] : gates) {
+    circuit.push_back({name, wires, inverse, {}, slots});
+    if (matrix) circuit.back().matrix.assign(matrix->data(), matrix->data() + matrix->size());
+  }
+  return {n_qubits, mixed, n_slots, circuit};
 }
 
-std::vector<engine::Gate> gates_of(const engine::Program& program,
-                                   const std::vector<GateFields>& fields) {
-  std::vector<engine::Gate> gates;
-  for (const auto& [method, wires, inverse, matrix, slots, terms] : fields) {
-    const bool distinct = std::set(wires.begin(), wires.end()).size() == wires.size();
-    expect(distinct && all_below(wires, program.n_qubits), "wires");
-    expect(matrix.is_none() || is_matrix_on(matrix, wires.size()), "matrix");
-    expect(all_below(slots, program.n_slots) && all_below(terms, program.terms.size()), "slots");
-    size_t bits = 0;
-    for (const size_t wire : wires) bits |= size_t{1} << (program.n_qubits - 1 - wire);
-    gates.push_back({program.state_vector.attr(method), py::tuple(py::cast(wires)), bits, inverse,
-                     matrix, slots, terms});
-  }
-  return gates;
-}
-
-engine::Program make_program(const py::object& state_vector, size_t n_qubits, bool mixed,
-                             size_t n_slots, const std::vector<TermFields>& terms,
-                             const std::vector<GateFields>& gates,
-                             const std::vector<Indices>& stages) {
-  expect(n_qubits <= 40, "qubit count");
-  engine::Program program;
-  program.state_vector = state_vector;
-  program.paulis = {state_vector.attr("PauliX"), state_vector.attr("PauliZ"),
-                    state_vector.attr("PauliY")};
-  program.n_qubits = n_qubits;
-  program.mixed = mixed;
-  program.n_slots = n_slots;
-  for (const auto& [slot, coefficient, x, z] : terms) {
-    expect(slot < n_slots, "term");
-    program.terms.push_back({slot, coefficient, word(program, x, z)});
-  }
-  program.gates = gates_of(program, gates);
-  for (const auto& stage : stages) {
-    expect(all_below(stage, gates.size()), "stages");
-    auto& own = program.stages.emplace_back();
-    for (const size_t gate : stage) own.push_back(program.gates[gate]);
-  }
-  return program;
+template <class T>
+engine::Rows<const T> input(const CArray<T>& array, size_t n_rows, size_t width) {
+  const size_t height = extent(array, 0);
+  expect((height == n_rows || height == 1) &&
+             static_cast<size_t>(array.size()) == product(height, width),
+         "shape of an input");
+  return {array.data(), height == 1 ? 0 : width};
 }
 
 template <class T>
 engine::Rows<const T> input(const Optional<T>& array, size_t n_rows, size_t width) {
-  if (!array) return {};
-  const size_t height = extent(*array, 0);
-  expect((height == n_rows || height == 1) &&
-             static_cast<size_t>(array->size()) == product(height, width),
-         "shape of an input");
-  return {array->data(), height == 1 ? 0 : width};
+  return array ? input(*array, n_rows, width) : engine::Rows<const T>{};
 }
 
 template <class T>
@@ -108,54 +64,64 @@ engine::Rows<T> output(Result<T>& array, size_t n_rows, size_t width) {
   return {writable_data(*array), width};
 }
 
-void run(const engine::Program& program, size_t n_rows, size_t period,
-         const std::vector<CArray<double>>& tables, const Pairs& columns,
-         const Optional<Complex>& initial, const Pairs& words, Result<Complex> states,
-         Result<double> values, const Optional<double>& seeds, const Optional<Complex>& bras,
-         const std::vector<std::ptrdiff_t>& targets, Result<double> jacobian,
-         Result<Complex> initial_bras, Result<Complex> tangents) {
+std::shared_ptr<engine::Buffer> run_program(
+    const engine::Program& program, size_t n_rows, const std::vector<CArray<double>>& tables,
+    const CArray<std::int64_t>& columns, const Optional<Complex>& initial,
+    const py::object& threads_that_fit, const std::optional<Pairs>& words,
+    Result<Complex> states, Result<double> values, const Optional<double>& seeds,
+    const Optional<Complex>& bras, const Optional<std::int64_t>& targets, Result<double> jacobian,
+    Result<Complex> initial_bras, Result<Complex> tangents, bool saves, const engine::Buffer* saved,
+    const py::object& progress) {
   const size_t length = size_t{1} << program.n_qubits;
-  expect(columns.size() == program.n_slots && period > 0, "angles");
   engine::Job job;
   job.n_rows = n_rows;
-  job.period = std::min(period, n_rows);
-  for (const auto& [table, column] : columns) {
+  std::vector<engine::Rows<const double>> table_rows;
+  for (const auto& table : tables) table_rows.push_back(input(table, n_rows, extent(table, 1)));
+  expect(columns.ndim() == 2 && columns.shape(1) == 2, "shape of the columns");
+  for (py::ssize_t slot = 0; slot < columns.shape(0); ++slot) {
+    const size_t table = columns.data()[2 * slot], column = columns.data()[2 * slot + 1];
     expect(table < tables.size() && column < extent(tables[table], 1), "column");
-    const auto rows = input<double>(tables[table], n_rows, extent(tables[table], 1));
-    job.angles.push_back({rows.data + column, rows.stride});
+    job.angles.push_back({table_rows[table].data + column, table_rows[table].stride});
   }
-  for (const auto& [x, z] : words) job.words.push_back(word(program, x, z));
+  if (words) {
+    job.words.emplace();
+    for (const auto& [x, z] : *words) job.words->push_back({x, z});
+  }
+  const size_t n_words = words ? job.words->size() : 0;
   job.initial = input(initial, n_rows, length);
   job.states = output(states, n_rows, length);
-  job.values = output(values, n_rows, words.size());
-  if (jacobian || tangents) {
-    job.n_targets = jacobian ? extent(*jacobian, 2) : extent(*tangents, 1);
-    const auto fits = [&](std::ptrdiff_t target) { return std::cmp_less(target, job.n_targets); };
-    expect(targets.size() == program.n_slots && std::ranges::all_of(targets, fits), "targets");
-    job.targets = targets;
-    job.tangents = output(tangents, n_rows, product(job.n_targets, length));
-  }
-  if (jacobian) {
-    expect(seeds.has_value() != bras.has_value() && !tangents, "either seeds or bras");
-    job.n_seeds = extent(*jacobian, 1);
-    job.seeds = input(seeds, n_rows, product(job.n_seeds, words.size()));
-    job.bras = input(bras, n_rows, product(job.n_seeds, length));
-    job.jacobian = output(jacobian, n_rows, product(job.n_seeds, job.n_targets));
-    job.initial_bras = output(initial_bras, n_rows, product(job.n_seeds, length));
-  }
-  engine::run(program, job);
+  job.values = output(values, n_rows, n_words);
+  if (targets) job.targets.assign(targets->data(), targets->data() + targets->size());
+  if (tangents) job.n_targets = extent(*tangents, 0);
+  if (jacobian) job.n_seeds = extent(*jacobian, 1), job.n_targets = extent(*jacobian, 2);
+  job.tangents = output(tangents, n_rows, product(job.n_targets, length)).data;
+  job.seeds = input(seeds, n_rows, product(job.n_seeds, n_words));
+  job.bras = input(bras, n_rows, product(job.n_seeds, length));
+  job.jacobian = output(jacobian, n_rows, product(job.n_seeds, job.n_targets));
+  job.initial_bras = output(initial_bras, n_rows, product(job.n_seeds, length));
+  job.saves = saves;
+  job.saved = saved;
+
+  const auto fit = [&](size_t bytes, size_t n_threads) {
+    if (threads_that_fit.is_none() || bytes < kBytesWorthACheck / n_threads) return n_threads;
+    const py::gil_scoped_acquire locked;
+    return threads_that_fit(bytes).cast<size_t>();
+  };
+  return run([&] { return engine::run(program, job, fit); }, progress);
 }
 
 const Area area([](py::module_& m) {
   using namespace py::literals;
+  const auto none = py::none();
+  py::class_<engine::Buffer, std::shared_ptr<engine::Buffer>>(m, "SavedStates");
   py::class_<engine::Program>(m, "Program")
-      .def(py::init(&make_program), "state_vector"_a, "n_qubits"_a, "mixed"_a, "n_slots"_a,
-           "terms"_a, "gates"_a, "stages"_a)
-      .def("run", &run, "n_rows"_a, "period"_a, "tables"_a, "columns"_a, "initial"_a, py::kw_only(),
-           "words"_a = Pairs(), "states"_a.noconvert() = py::none(),
-           "values"_a.noconvert() = py::none(), "seeds"_a = py::none(), "bras"_a = py::none(),
-           "targets"_a = py::tuple(), "jacobian"_a.noconvert() = py::none(),
-           "initial_bras"_a.noconvert() = py::none(), "tangents"_a.noconvert() = py::none());
+      .def(py::init(&make_program), "n_qubits"_a, "mixed"_a, "n_slots"_a, "gates"_a)
+      .def("along", &engine::Program::along, "slots"_a)
+      .def("run", &run_program, "n_rows"_a, "tables"_a, "columns"_a, "initial"_a, "threads_that_fit"_a = none, py::kw_only(), "words"_a = none,
+           "states"_a.noconvert() = none, "values"_a.noconvert() = none, "seeds"_a = none,
+           "bras"_a = none, "targets"_a = none, "jacobian"_a.noconvert() = none,
+           "initial_bras"_a.noconvert() = none, "tangents"_a.noconvert() = none, "saves"_a = false,
+           "saved"_a = none, "progress"_a = none);
 });
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace {
 const Area threads([](py::module_& m) {
   m.def("thread_count", &thread_count);
   m.def("set_thread_count", &set_thread_count, py::arg("count"));
+  m.def("set_local_thread_count", &set_local_thread_count, py::arg("count"));
 });
 
 }  // namespace

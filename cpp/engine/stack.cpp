@@ -1,177 +1,142 @@
 #include "stack.hpp"
 
-#include <pybind11/complex.h>
-#include <pybind11/numpy.h>
-
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <memory>
+#include <limits>
 
 #include "src/dispatch.hpp"
-#include "src/kernels/amplitudes.hpp"
+#include "src/parallel.hpp"
 
 namespace hqnn::engine {
 namespace {
 
-// Below this many amplitudes, a second copy costs less than a NumPy view of the destination.
-constexpr std::size_t kWorthAView = 2048;
+using kernels::Factor;
+using kernels::kMatrixDoubles;
 
-const kernels::Amplitudes& kernel() { return kernels::active<kernels::Amplitudes>(); }
+constexpr size_t kCacheQubits = 14;  // 256 KiB; the second-level cache keeps up with the kernels
+// Some of Lightning's loops count in 32 bits.
+constexpr size_t kMaxCallQubits = 24;
 
-// pybind11's own call builds a tuple of the arguments, which costs as much as a narrow gate.
-template <class... Handles>
-void call(py::handle method, const Handles&... arguments) {
-  const std::array<PyObject*, sizeof...(arguments)> pointers{arguments.ptr()...};
-  PyObject* result = PyObject_Vectorcall(method.ptr(), pointers.data(), pointers.size(), nullptr);
-  if (result == nullptr) throw py::error_already_set();
-  Py_DECREF(result);
-}
+size_t height_for(size_t capacity) { return round_up(capacity, kernels::kRowMultiple); }
 
 }  // namespace
 
-Buffer::Buffer(std::size_t n_amplitudes) {
-  constexpr std::size_t kAlignment = 64;
-  py::array_t<Complex> owner(static_cast<py::ssize_t>(n_amplitudes + kAlignment / sizeof(Complex)));
-  void* start = owner.mutable_data();
-  auto space = static_cast<std::size_t>(owner.nbytes());
-  data = static_cast<double*>(std::align(kAlignment, n_amplitudes * sizeof(Complex), start, space));
-  array = py::array_t<Complex>(static_cast<py::ssize_t>(n_amplitudes),
-                               reinterpret_cast<Complex*>(data), owner);
+Stack::Stack(const Schedule& schedule, const Job& job, size_t n_qubits, size_t capacity)
+    : schedule_(schedule),
+      job_(job),
+      lightning_(kernels::active<kernels::Lightning>()),
+      n_qubits_(n_qubits),
+      height_(height_for(capacity)),
+      has_axes_(job.jacobian || job.tangents),
+      varies_(schedule.ops.size()),
+      matrices_(new double[schedule.n_runs * height_ * kMatrixDoubles]),
+      axes_(new double[has_axes_ ? 3 * schedule.factors.size() * height_ : 0]) {}
+
+size_t Stack::bytes(const Schedule& schedule, size_t capacity) {
+  const size_t n_lines = schedule.n_runs * kMatrixDoubles + 3 * schedule.factors.size();
+  return n_lines * height_for(capacity) * sizeof(double);
 }
 
-Stack::Stack(const Program& program, std::size_t row_qubits, Buffer& scratch)
-    : program_(program),
-      row_qubits_(row_qubits),
-      size_(std::size_t{2} << (program.n_qubits + row_qubits)),
-      register_(program.state_vector(program.n_qubits + row_qubits)),
-      buffer_(size_ / 2),
-      scratch_(scratch),
-      get_state_(register_.attr("getState")),
-      update_data_(register_.attr("updateData")),
-      reset_(register_.attr("resetStateVector")) {}
-
-std::size_t Stack::weight_count(std::size_t row_qubits) {
-  return std::max(std::size_t{2} << row_qubits, kernels::kMinStackSize);
-}
-
-void Stack::clear() {
-  std::fill_n(buffer_.data, size_, 0.0);
-  in_buffer_ = true;
-  in_register_ = false;
-}
-
-void Stack::load_ground_state() {
-  if (row_qubits_ == 0) {
-    call(reset_);
-    in_register_ = true;
-    in_buffer_ = false;
-    return;
+bool Stack::differs(const double* column, size_t stride) const {
+  for (size_t row = first_row_ + 1; stride != 0 && row < first_row_ + n_rows_; ++row) {
+    if (column[row * stride] != column[first_row_ * stride]) return true;
   }
-  clear();
-  std::fill_n(reinterpret_cast<Complex*>(buffer_.data), std::size_t{1} << row_qubits_, 1.0);
+  return false;
 }
 
-void Stack::load_identity_matrix() {
-  clear();
-  const std::size_t side = std::size_t{1} << program_.n_qubits / 2;
-  for (std::size_t i = 0; i < side; ++i) {
-    Complex* diagonal = reinterpret_cast<Complex*>(buffer_.data) + (i * (side + 1) << row_qubits_);
-    std::fill_n(diagonal, std::size_t{1} << row_qubits_, 1.0);
-  }
-}
-
-void Stack::load(const Complex* states, std::size_t stride, std::size_t n_rows) {
-  clear();
-  auto* stacked = reinterpret_cast<Complex*>(buffer_.data);
-  const std::size_t length = std::size_t{1} << program_.n_qubits;
-  for (std::size_t row = 0; row < n_rows; ++row) {
-    for (std::size_t i = 0; i < length; ++i) {
-      stacked[(i << row_qubits_) + row] = states[row * stride + i];
+void Stack::select(size_t first_row, size_t n_rows) {
+  const bool is_first = n_rows_ == 0;
+  first_row_ = first_row;
+  n_rows_ = n_rows;
+  const auto multiply = kernels::active<kernels::Matrices>().multiply;
+  for (size_t index = 0; index < schedule_.ops.size(); ++index) {
+    const Op& op = schedule_.ops[index];
+    if (!op.is_run()) {
+      if (const auto slot = op.gate->slot) {
+        varies_[index] = differs(job_.angles[*slot].data, job_.angles[*slot].stride);
+      }
+      continue;
     }
+    const auto factors = std::span(schedule_.factors).subspan(op.first_factor, op.n_factors);
+    if (!is_first && std::ranges::none_of(factors, &Factor::stride)) continue;
+    varies_[index] =
+        std::ranges::any_of(factors, [&](const Factor& f) { return differs(f.values, f.stride); });
+    double* axes = has_axes_ ? axes_.get() + 3 * op.first_factor * height_ : nullptr;
+    multiply(factors.data(), factors.size(), first_row, varies_[index] ? n_rows : 1,
+             matrices_of(op), axes, height_);
   }
 }
 
-void Stack::store(Complex* states, std::size_t stride, std::size_t n_rows) {
-  const std::size_t length = std::size_t{1} << program_.n_qubits;
-  if (row_qubits_ == 0 && in_register_ && length >= kWorthAView) {
-    return call(get_state_,
-                py::array_t<Complex>(static_cast<py::ssize_t>(length), states, py::none()));
+void Stack::load_product(Complex* states) const {
+  static constexpr double kIdentity[kMatrixDoubles] = {1, 0, 0, 0, 0, 0, 1, 0};
+  std::array<kernels::RowMatrices, std::numeric_limits<size_t>::digits> qubits;
+  std::fill_n(qubits.begin(), n_qubits_, kernels::RowMatrices{kIdentity, 0});
+  for (size_t index = 0; index < schedule_.n_loaded; ++index) {
+    const Op& op = schedule_.ops[index];
+    qubits[op.gate->bits[0]] = {matrices_of(op), varies_[index] ? kMatrixDoubles : 0};
   }
-  const auto* stacked = reinterpret_cast<const Complex*>(read());
-  if (row_qubits_ == 0) {
-    std::copy_n(stacked, length, states);
-    return;
-  }
-  for (std::size_t row = 0; row < n_rows; ++row) {
-    for (std::size_t i = 0; i < length; ++i) {
-      states[row * stride + i] = stacked[(i << row_qubits_) + row];
+  kernels::active<kernels::Amplitudes>().product_states(doubles(states), shape(), qubits.data());
+}
+
+void Stack::apply(std::span<const Op> ops, Complex* states, Way way) {
+  apply_in_block(ops, states, n_qubits_ + std::bit_width(n_rows_ - 1), way);
+}
+
+// Ops in a row that leave the block's first wire alone run on one half and then on the other, and
+// so on down, until a half stays in the cache. A stack of several rows is never that large.
+void Stack::apply_in_block(std::span<const Op> ops, Complex* block, size_t block_qubits, Way way) {
+  const size_t half = size_t{1} << (block_qubits - 1);
+  while (!ops.empty()) {
+    const auto next = [&](size_t k) -> const Op& {
+      return ops[way == Way::forward ? k : ops.size() - 1 - k];
+    };
+    size_t count = 0;
+    while (block_qubits > kCacheQubits && count < ops.size() && next(count).mask < half) ++count;
+    if (block_qubits >= kCacheQubits) checkpoint();
+    if (count > (block_qubits > kMaxCallQubits ? 0 : 1)) {
+      const auto part = way == Way::forward ? ops.first(count) : ops.last(count);
+      apply_in_block(part, block, block_qubits - 1, way);
+      apply_in_block(part, block + half, block_qubits - 1, way);
+    } else {
+      apply_op(next(0), block, block_qubits, way);
+      count = 1;
     }
+    ops = way == Way::forward ? ops.subspan(count) : ops.first(ops.size() - count);
   }
 }
 
-void Stack::apply(const Gate& gate, std::span<const double> angles, bool undo) {
-  sync_register();
-  in_buffer_ = false;
-  const py::bool_ inverse(gate.inverse != undo);
-  if (!gate.matrix.is_none()) return call(gate.method, register_, gate.matrix, gate.wires, inverse);
-  py::tuple parameters(gate.slots.size());
-  for (std::size_t i = 0; i < gate.slots.size(); ++i) {
-    PyTuple_SET_ITEM(parameters.ptr(), i, py::float_(angles[gate.slots[i]]).release().ptr());
+void Stack::apply_op(const Op& op, Complex* block, size_t block_qubits, Way way) {
+  const Gate& gate = *op.gate;
+  const bool varies = varies_[&op - schedule_.ops.data()];
+  kernels::Registers registers{block, varies ? n_rows_ : 1, varies ? n_qubits_ : block_qubits};
+  bool adjoint = way != Way::forward;
+
+  if (gate.method == Method::Multiplexed) {  // the first wire tells even registers from odd ones
+    registers = {block, size_t{1} << (block_qubits - gate.bits[0]), gate.bits[0]};
+    wires_.assign(1, registers.n_qubits - 1 - gate.bits[1]);
+    return lightning_.apply(gate.method, registers, wires_, adjoint, doubles(gate.matrix.data()),
+                            kMatrixDoubles);
   }
-  call(gate.method, register_, gate.wires, inverse, parameters);
-}
+  wires_.resize(gate.bits.size());
+  for (size_t k = 0; k < wires_.size(); ++k) wires_[k] = registers.n_qubits - 1 - gate.bits[k];
 
-void Stack::turn(Word word, const double* cos, const double* sin, bool undo) {
-  word_into_scratch(word);
-  kernel().blend(edit(), scratch_.data, size_, cos, sin, undo ? -1 : 1, weight_count(row_qubits_),
-                 true);
-}
-
-void Stack::add(Word word, Stack& source, const double* weights, bool imaginary) {
-  const std::vector<double> ones(weight_count(row_qubits_), 1);
-  source.word_into_scratch(word);
-  kernel().blend(edit(), source.scratch_.data, size_, ones.data(), weights, 1, ones.size(),
-                 imaginary);
-}
-
-// (word ket)[i] = (-i)^(number of Ys) (-1)^popcount(i & z) ket[i ^ x]. An odd power of i exchanges
-// the real and imaginary parts, which is one more bit in both masks.
-void Stack::overlap(Word word, int quarter_turns, const double* ket, double* values) {
-  const auto phase = static_cast<unsigned>(quarter_turns - std::popcount(word.x & word.z)) % 4;
-  const std::size_t shift = row_qubits_ + 1, n_rows = std::size_t{1} << row_qubits_;
-  kernel().overlap(read(), ket, size_, 2 * n_rows, word.x << shift | phase % 2,
-                   word.z << shift | phase % 2, values);
-  if (phase == 1 || phase == 2) std::transform(values, values + n_rows, values, std::negate{});
-}
-
-const double* Stack::read() {
-  if (!in_buffer_) call(get_state_, buffer_.array);
-  in_buffer_ = true;
-  return buffer_.data;
-}
-
-double* Stack::edit() {
-  read();
-  in_register_ = false;
-  return buffer_.data;
-}
-
-void Stack::sync_register() {
-  if (!in_register_) call(update_data_, buffer_.array);
-  in_register_ = true;
-}
-
-void Stack::word_into_scratch(Word word) {
-  read();
-  sync_register();
-  in_register_ = false;
-  for (std::size_t bits = word.x | word.z; bits != 0; bits &= bits - 1) {
-    const int bit = std::countr_zero(bits);
-    const std::size_t letter = (word.x >> bit & 1) + 2 * (word.z >> bit & 1);
-    call(program_.paulis[letter - 1], register_, py::make_tuple(program_.n_qubits - 1 - bit),
-         py::bool_(false), py::tuple());
+  if (op.is_run()) {
+    const double* matrices = matrices_of(op);
+    if (gate.nature == Gate::shear && way == Way::inverse) {  // which is its complex conjugate
+      inverses_.assign(matrices, matrices + registers.count * kMatrixDoubles);
+      for (size_t j = 1; j < inverses_.size(); j += 2) inverses_[j] = -inverses_[j];
+      matrices = inverses_.data();
+      adjoint = false;
+    }
+    lightning_.apply(Method::Matrix, registers, wires_, adjoint, matrices, kMatrixDoubles);
+  } else if (gate.slot) {
+    const Rows<const double> angles = job_.angles[*gate.slot];
+    lightning_.apply(gate.method, registers, wires_, adjoint != gate.inverse, angles[first_row_],
+                     angles.stride);
+  } else {
+    lightning_.apply(gate.method, registers, wires_, adjoint, doubles(gate.matrix.data()), 0);
   }
-  call(get_state_, scratch_.array);
 }
 
 }  // namespace hqnn::engine

@@ -1,69 +1,55 @@
+// A few rows of a job, whose states lie end to end. To Lightning they are also one register, whose
+// first wires number the rows, so a gate that is the same for all of them takes one call.
 #pragma once
 
-#include <complex>
-#include <span>
-
-#include "hqnn/view.hpp"
-#include "program.hpp"
+#include "schedule.hpp"
 
 namespace hqnn::engine {
 
-using Complex = std::complex<double>;
+enum class Way { forward, adjoint, inverse };
 
-/// Amplitudes outside Lightning, aligned for the vector kernels.
-struct Buffer {
-  explicit Buffer(std::size_t n_amplitudes);
-
-  double* data;
-  py::object array;  ///< owns `data`
-};
-
-/// Up to 2^row_qubits states in one Lightning register, whose last wires number the rows.
-///
-/// A gate on the circuit's own wires thus reaches every row in one call. Lightning offers no view
-/// of its memory, so the amplitudes are copied out and back, only when needed.
 class Stack {
  public:
-  /// `scratch` has the size of this stack, and may be shared with others.
-  Stack(const Program& program, std::size_t row_qubits, Buffer& scratch);
+  /// States have `n_qubits` of at least 2. Arrays of them have room for `capacity`, a power of two.
+  Stack(const Schedule& schedule, const Job& job, size_t n_qubits, size_t capacity);
 
-  /// How many numbers the per-row weights of `turn` and `add` hold: two for each row, repeated to
-  /// fill the vector kernels.
-  static std::size_t weight_count(std::size_t row_qubits);
+  /// The memory that the constructor takes.
+  static size_t bytes(const Schedule& schedule, size_t capacity);
 
-  void clear();
-  void load_ground_state();
-  void load_identity_matrix();
-  /// Rows start `stride` amplitudes apart; a stride of 0 repeats one state.
-  void load(const Complex* states, std::size_t stride, std::size_t n_rows);
-  void store(Complex* states, std::size_t stride, std::size_t n_rows);
+  /// Moves on to other rows, and works out their matrices.
+  void select(size_t first_row, size_t n_rows);
 
-  /// Applies a gate, with the same angles on every row.
-  void apply(const Gate& gate, std::span<const double> angles, bool undo);
-  /// Applies exp(i t word), with a t for each row, as cos t + i sin t * word: Lightning applies the
-  /// word, and the two results are blended. Row r has the cosines and sines of (-t, t) at 2r.
-  void turn(Word word, const double* cos, const double* sin, bool undo);
-  /// Adds w * word |source>, with a w for each row: real, given as (w, w), or imaginary, as (-w,
-  /// w).
-  void add(Word word, Stack& source, const double* weights, bool imaginary);
-  /// Re <this| i^quarter_turns word |ket> for each row.
-  void overlap(Word word, int quarter_turns, const double* ket, double* values);
-  const double* read();
+  [[nodiscard]] Shape shape() const { return {size_t{2} << n_qubits_, n_rows_, height_}; }
+
+  /// The product states that the loaded runs make.
+  void load_product(Complex* states) const;
+  /// With any `way` but forward, the last op comes first.
+  void apply(std::span<const Op> ops, Complex* states, Way way);
+
+  /// The X, Y and Z parts of a slope's generator: those of row r are at data[r * stride], a line
+  /// of the table apart.
+  [[nodiscard]] Rows<const double> axis(const Slope& slope) const {
+    return {axes_.get() + 3 * slope.factor * height_, varies_[slope.op] ? 1u : 0u};
+  }
 
  private:
-  double* edit();
-  void sync_register();
-  void word_into_scratch(Word word);
+  [[nodiscard]] bool differs(const double* column, size_t stride) const;
+  [[nodiscard]] double* matrices_of(const Op& op) const {
+    return matrices_.get() + op.run * height_ * kernels::kMatrixDoubles;
+  }
+  void apply_in_block(std::span<const Op> ops, Complex* block, size_t block_qubits, Way way);
+  void apply_op(const Op& op, Complex* block, size_t block_qubits, Way way);
 
-  const Program& program_;
-  std::size_t row_qubits_;
-  std::size_t size_;  // in doubles
-  py::object register_;
-  Buffer buffer_;
-  Buffer& scratch_;
-  py::object get_state_, update_data_, reset_;
-  bool in_register_ = true;
-  bool in_buffer_ = false;
+  const Schedule& schedule_;
+  const Job& job_;
+  const kernels::Lightning& lightning_;
+  const size_t n_qubits_, height_;
+  const bool has_axes_;
+  size_t first_row_ = 0, n_rows_ = 0;
+  std::vector<char> varies_;  // whether each op differs between the selected rows
+  std::unique_ptr<double[]> matrices_, axes_;
+  std::vector<double> inverses_;
+  std::vector<size_t> wires_;
 };
 
 }  // namespace hqnn::engine

@@ -19,6 +19,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kReportInterval{100};
 
 std::atomic<std::size_t> fixed_count{0};
+thread_local std::size_t local_count = 0;
 thread_local ProgressHook* innermost_hook = nullptr;
 
 std::size_t usable_cores() {
@@ -44,6 +45,7 @@ std::size_t parse_count(std::string_view text) {
 }  // namespace
 
 std::size_t thread_count() {
+  if (local_count != 0) return local_count;
   if (const std::size_t count = fixed_count) return count;
   const auto ours = environment("HQNN_NUM_THREADS");
   const auto openmp = environment("OMP_NUM_THREADS");  // a list, outermost level first
@@ -56,6 +58,8 @@ std::size_t thread_count() {
 }
 
 void set_thread_count(std::size_t count) { fixed_count = count; }
+
+std::size_t set_local_thread_count(std::size_t count) { return std::exchange(local_count, count); }
 
 ProgressHook::ProgressHook(std::function<void(double)> report)
     : report_(std::move(report)),

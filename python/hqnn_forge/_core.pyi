@@ -13,38 +13,39 @@ def instruction_set() -> str: ...
 def set_instruction_set(name: str) -> None: ...
 def thread_count() -> int: ...
 def set_thread_count(count: int) -> None: ...
+def set_local_thread_count(count: int) -> int: ...
 
 # Circuits
 
+class SavedStates(metaclass=_BoundType):
+    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+
 class Program(metaclass=_BoundType):
     def __init__(
-        self,
-        state_vector: type,
-        n_qubits: int,
-        mixed: bool,
-        n_slots: int,
-        terms: Sequence[tuple[int, float, int, int]],
-        gates: Sequence[tuple[Any, ...]],
-        stages: Sequence[Sequence[int]],
+        self, n_qubits: int, mixed: bool, n_slots: int, gates: Sequence[tuple[Any, ...]]
     ) -> None: ...
+    def along(self, slots: Sequence[int]) -> Program: ...
     def run(
         self,
         n_rows: int,
-        period: int,
         tables: Sequence[NDArray[np.float64]],
-        columns: Sequence[tuple[int, int]],
+        columns: NDArray[np.int64],
         initial: NDArray[np.complex128] | None,
+        threads_that_fit: Callable[[int], int] | None = None,
         *,
-        words: Sequence[tuple[int, int]] = ...,
+        words: Sequence[tuple[int, int]] | None = None,
         states: NDArray[np.complex128] | None = None,
         values: NDArray[np.float64] | None = None,
         seeds: NDArray[np.float64] | None = None,
         bras: NDArray[np.complex128] | None = None,
-        targets: Sequence[int] = ...,
+        targets: NDArray[np.int64] | None = None,
         jacobian: NDArray[np.float64] | None = None,
         initial_bras: NDArray[np.complex128] | None = None,
         tangents: NDArray[np.complex128] | None = None,
-    ) -> None: ...
+        saves: bool = False,
+        saved: SavedStates | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> SavedStates | None: ...
 
 # Entanglement
 def meyer_wallach(states: NDArray[np.complex128]) -> NDArray[np.float64]: ...

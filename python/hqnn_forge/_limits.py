@@ -9,6 +9,7 @@ import psutil
 MAX_LAYER_QUBITS = 1000  # to build, count and draw; memory decides what can be simulated
 MAX_GATES = 10**6
 MAX_SHOTS = 10**8
+MAX_THREADS = 1024  # a larger `n_jobs` counts as this
 
 MAX_SAMPLES = 10**8
 MAX_PAIRED_STATES = 10**6

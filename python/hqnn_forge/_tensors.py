@@ -1,6 +1,6 @@
 """Whatever holds a user's numbers, as a tensor."""
 
-import math
+import cmath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -72,10 +72,18 @@ def all_rows_of(values: Tensor) -> Iterator[Tensor]:
         yield torch.func.debug_unwrap(values).detach()
 
 
+def has_finite_sum(values: Tensor) -> bool:
+    """Several times cheaper than a test of each entry, but finite entries may overflow."""
+    # From this size torch wakes its threads, which then spin for milliseconds beside the core's.
+    if 2**15 <= values.numel() < 2**22 and values.is_cpu:
+        with np.errstate(all="ignore"):
+            return cmath.isfinite(to_numpy(values).sum())
+    return cmath.isfinite(values.detach().sum().item())
+
+
 def check_finite_tensor(name: str, values: Tensor) -> None:
     with all_rows_of(values) as plain:
-        # A sum is several times cheaper than the test of each entry, but it may overflow.
-        if not math.isfinite(abs(plain.sum().item())):
+        if not has_finite_sum(plain):
             check_finite(name, to_numpy(plain))
 
 

@@ -1,7 +1,6 @@
 """Calls of every binding. Most arguments are sound, so that a call gets past the first check."""
 
 import numpy as np
-from pennylane_lightning.lightning_qubit_ops import StateVectorC128
 
 from hqnn_forge import _core
 
@@ -9,9 +8,10 @@ REFUSALS = (ValueError, TypeError, IndexError, RuntimeError, MemoryError)
 SIZES = (0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 130)
 HARD_NUMBERS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, 1e-300, 1e300, 1.7e308, -1.7e308)
 HARD_COUNTS = (-1, 0, 1, 2, 63, 64, 2**31, 2**62, 2**63, 2**64 - 1, 2**64, None, 0.5)
-# Lightning's methods, with their numbers of wires and angles.
-GATES = {"PauliY": (1, 0), "RX": (1, 1), "Rot": (1, 3), "CNOT": (2, 0), "IsingXY": (2, 1)}
-GATES |= {"Toffoli": (3, 0), "DoubleExcitation": (4, 1), "MultiRZ": (2, 1), "applyMatrix": (2, 0)}
+# Gates, with their numbers of wires and angles.
+GATES = {"RX": (1, 1), "RZ": (1, 1), "Rot": (1, 3), "PhaseShift": (1, 1), "CNOT": (2, 0)}
+GATES |= {"CZ": (2, 0), "IsingXY": (2, 1), "CRY": (2, 1), "Toffoli": (3, 0), "MultiRZ": (3, 1)}
+GATES |= {"DoubleExcitation": (4, 1), "Unitary": (1, 0), "Channel": (2, 0)}
 
 
 class Source:
@@ -163,52 +163,54 @@ def rydberg(s):
 
 
 def program(s):
-    n_qubits, n_slots, n_terms = s.pick(range(1, 7)), s.pick(range(1, 4)), s.pick(range(1, 4))
-    length, n_rows = 2**n_qubits, s.pick(SIZES[:12])
-
-    def word():
-        return s.below(length), s.below(length)
+    mixed = s.pick([False, True])
+    n_qubits = s.pick([2, 4, 6, 16] if mixed else [1, 2, 3, 4, 5, 9, 15])
+    n_slots, n_rows = s.pick(range(1, 4)), s.pick(SIZES[: 12 if n_qubits < 9 else 4])
 
     def gate():
-        name = s.pick([name for name, (n_wires, _) in GATES.items() if n_wires <= n_qubits])
+        usable = [name for name, (n_wires, _) in GATES.items() if n_wires <= n_qubits]
+        name = s.pick([name for name in usable if mixed or name != "Channel"])
         n_wires, n_angles = GATES[name]
         wires = [s.count(wire) for wire in s.rng.permutation(n_qubits)[: s.size(n_wires)]]
-        matrix = (
-            s.array(4**n_wires, dtype=complex) if (name == "applyMatrix") ^ s.spoils() else None
-        )
+        has_matrix = (name in ("Unitary", "Channel")) ^ s.spoils()
+        matrix = s.array(4**n_wires, dtype=complex) if has_matrix else None
+        if name == "Channel" and s.pick([False, True]):  # which Lightning applies in three steps
+            matrix = np.diag([1, 0.9, 0.9, 1 + 0j])
         slots = [s.below(n_slots) for _ in range(s.size(n_angles))]
-        return name, wires, s.pick([False, True]), matrix, slots, [s.below(n_terms) for _ in slots]
+        return name, wires, n_angles == 1 and s.pick([False, True]), matrix, slots
 
-    terms = [(s.below(n_slots), s.number(), *word()) for _ in range(n_terms)]
-    gates = [gate() for _ in range(s.pick(range(4)))]
-    stages = [[s.count(gate)] for gate in reversed(range(len(gates)))]
-    mixed = s.pick([False, True])
-    compiled = _core.Program(
-        StateVectorC128, n_qubits, mixed, s.count(n_slots), terms, gates, stages
-    )
+    gates = [gate() for _ in range(s.pick([0, 1, 3, 12]))]
+    compiled = _core.Program(s.count(n_qubits), mixed, s.count(n_slots), gates)
+    n_own, length = n_slots, 2**n_qubits
+    for _ in range(s.pick([0, 0, 1, 2])):
+        compiled = compiled.along([s.below(n_own)])
+        n_slots, length = n_slots + 1, 2 * length
 
     n_words, n_seeds, n_targets = (s.pick(range(4)) for _ in range(3))
-    targets = [s.count(s.pick(range(-1, n_targets))) for _ in range(s.size(n_slots))]
-    adjoint = {"targets": targets, "jacobian": s.array(n_rows, n_seeds, n_targets)}
-    bras = {
-        name: s.array(n_rows, n_seeds, length, dtype=complex) for name in ("bras", "initial_bras")
-    }
-    results = [
-        {"values": s.array(n_rows, n_words)},
-        {"seeds": s.array(s.pick([1, n_rows]), n_seeds, n_words), **adjoint},
-        bras | adjoint,
-        {"targets": targets, "tangents": s.array(n_rows, n_targets, length, dtype=complex)},
-    ]
-    compiled.run(
+    words = [(s.below(2**n_qubits), s.below(2**n_qubits)) for _ in range(n_words)]
+    targets = [s.count(s.pick(range(-1, n_targets))) for _ in range(s.size(n_own))]
+    targets = np.array(targets + [-1] * (n_slots - n_own))
+    given = (
         s.count(n_rows),
-        s.count(s.pick([1, 2, 100])),
         [s.array(n_rows, 2), s.array(1, 2)],
-        [(s.below(2), s.below(2)) for _ in range(s.size(n_slots))],
+        np.array([(s.below(2), s.below(2)) for _ in range(s.size(n_slots))]),
         s.pick([None, s.array(s.pick([1, n_rows]), length, dtype=complex)]),
-        words=[word() for _ in range(n_words)],
-        states=s.array(n_rows, length, dtype=complex),
-        **s.pick(results),
     )
+    adjoint = {"targets": targets, "jacobian": s.array(n_rows, n_seeds, n_targets)}
+    if given[3] is not None or s.spoils():
+        adjoint["initial_bras"] = s.array(n_rows, n_seeds, length, dtype=complex)
+    states = {"states": s.array(n_rows, length, dtype=complex)}
+    values = {"words": words, "values": s.array(n_rows, n_words)}
+    forward, derivatives = s.pick(
+        [
+            (values, {"seeds": s.array(s.pick([1, n_rows]), n_seeds, n_words)}),
+            (states, {"bras": s.array(n_rows, n_seeds, length, dtype=complex)}),
+        ]
+    )
+    saved = compiled.run(*given, **forward, targets=targets, saves=True)
+    compiled.run(*given, **forward, **derivatives, **adjoint, saved=s.pick([saved, None]))
+    tangents = s.array(n_targets, n_rows, length, dtype=complex)
+    compiled.run(*given, **states, targets=targets, tangents=tangents)
 
 
 def settings(s):

@@ -16,6 +16,10 @@ namespace hqnn {
 /// Fixes the thread count of later calls in the whole process; 0 brings the default back.
 void set_thread_count(std::size_t count);
 
+/// Fixes the thread count of this thread's later calls, ahead of all else; 0 lifts it. Returns the
+/// count that it replaces.
+std::size_t set_local_thread_count(std::size_t count);
+
 /// Follows, and can stop, the long calls that this thread makes while the object lives.
 ///
 /// `report` runs on this thread about ten times a second, with the finished share of the call's

@@ -30,6 +30,16 @@ inline Vector exchange_lanes(Vector value) {
   return shuffle<partner_lane<kMask>>(value, value);
 }
 
+/// As `sum_of_lanes`, in fewer steps and so in another order.
+template <size_t kStep = kLanes / 2>
+inline double sum_by_halves(Vector value) {
+  if constexpr (kStep == 0) {
+    return value[0];
+  } else {
+    return sum_by_halves<kStep / 2>(value + exchange_lanes<kStep>(value));
+  }
+}
+
 template <size_t kStep, size_t kOffset>
 constexpr size_t interleaved_lane(size_t lane) {
   return (lane & kStep ? lane - kStep + kLanes : lane) + kOffset;

@@ -1,7 +1,7 @@
 from .backends.batch import Backend as Backend
 from .backends.batch import Batch as Batch
 from .backends.batch import flat_gradients as flat_gradients
-from .backends.jobs import workers as workers
+from .backends.jobs import threads as threads
 from .backends.measuring import check_real_outputs as check_real_outputs
 from .blocks import row_blocks as row_blocks
 from .blocks import take_rows as take_rows

@@ -1,9 +1,8 @@
 """Cuts rows into blocks of bounded memory."""
 
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from torch import Tensor
+Table = TypeVar("Table", bound=Any)
 
 BLOCK_BYTES = 2**25
 
@@ -17,6 +16,6 @@ def row_blocks(n_rows: int, row_bytes: int, budget: int = BLOCK_BYTES) -> list[s
     return slices_of(n_rows, max(budget // max(row_bytes, 1), 1))
 
 
-def take_rows(value: "Tensor", block: slice) -> "Tensor":
-    """A block of a tensor's rows. A single row stands for all."""
+def take_rows(value: Table, block: Any) -> Table:
+    """Some rows of a tensor or an array. A single row stands for all."""
     return value if len(value) == 1 else value[block]

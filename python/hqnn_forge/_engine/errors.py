@@ -1,7 +1,8 @@
 """Why a measure or a backend does not take a model."""
 
-import cmath
 from typing import TYPE_CHECKING
+
+from hqnn_forge._tensors import has_finite_sum
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,7 +31,7 @@ class NotFiniteError(ValueError):
 
 
 def check_finite_rows(values: "Tensor", first_row: int = 0) -> None:
-    if not cmath.isfinite(values.detach().sum().item()):  # far cheaper than a test of each entry
+    if not has_finite_sum(values):
         is_finite = values.isfinite().reshape(len(values), -1).all(dim=1)
         if not is_finite.all():
             raise NotFiniteError(first_row + int(is_finite.int().argmin()))

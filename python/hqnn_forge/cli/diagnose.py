@@ -39,7 +39,7 @@ def diagnose(
     seed: options.Seed = 0,
     jobs: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Worker processes for wide circuits; -1 uses every core."),
+        typer.Option(metavar="N", help="Threads; by default one for each core."),
     ] = None,
 ) -> None:
     """Say what is wrong with a model, or compare several."""

@@ -16,12 +16,11 @@ from torch import Tensor, nn
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_finite, to_numpy
-from hqnn_forge._engine import Circuit, Forward, workers
+from hqnn_forge._engine import Circuit, Forward, threads
 from hqnn_forge._histograms import histogram
 from hqnn_forge._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
 
-from ._sampling.fidelity import neighbour_fidelities
 from ._sampling.states import Inputs as Inputs
 from ._sampling.states import layer_circuit, sampling_states, state_sampler
 
@@ -157,7 +156,7 @@ def expressibility(
     generator
         The source of the draws; by default a new one, seeded with 0.
     n_jobs
-        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+        Threads, counted as in scikit-learn; by default all cores. The result does not depend on it.
     X, circuit, forward
         As for `circuit_summary`.
 
@@ -173,13 +172,13 @@ def expressibility(
     fidelities = np.empty(n_pairs)
     with (
         sampling_states(found, inputs) as fixed,
-        workers(n_jobs),
+        threads(n_jobs),
         _progress.task("Expressibility") as update,
     ):
         blocks = found.blocks(n_pairs)
         bind = state_sampler(found, fixed, 2 * blocks, generator)
         for i, block in enumerate(blocks):
-            fidelities[block] = bind(i, len(blocks) + i).reduce_states(neighbour_fidelities, 2)
+            fidelities[block] = bind(i, len(blocks) + i).reduce_states(_neighbour_fidelities, 2)
             update(block.stop / n_pairs)
         check_finite("the states' fidelities", fidelities)
     return ExpressibilityResult(
@@ -230,6 +229,12 @@ def _log_haar_masses(n_qubits: int, n_bins: int) -> NDArray[np.float64]:
     return masses
 
 
+def _neighbour_fidelities(states: NDArray[np.complex128]) -> NDArray[np.float64]:
+    """|⟨ψ|φ⟩|² of rows 0 and 1, rows 2 and 3, and so on."""
+    overlaps: NDArray[np.complex128] = np.vecdot(states[::2], states[1::2])
+    return np.minimum(overlaps.real**2 + overlaps.imag**2, 1)
+
+
 def entangling_capability(
     layer: nn.Module | Circuit,
     n_samples: int = 1000,
@@ -247,7 +252,7 @@ def entangling_capability(
     values = np.empty(n_samples)
     with (
         sampling_states(found, inputs) as fixed,
-        workers(n_jobs),
+        threads(n_jobs),
         _progress.task("Entangling capability") as update,
     ):
         blocks = found.blocks(n_samples)

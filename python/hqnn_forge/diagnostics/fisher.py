@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from hqnn_forge._checks import check_count, check_finite, check_number, to_numpy
-from hqnn_forge._engine import Forward, Model, split_columns, undisturbed, workers
+from hqnn_forge._engine import Forward, Model, split_columns, threads, undisturbed
 from hqnn_forge._limits import MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
 from hqnn_forge._tolerances import RANK_CUTOFF
@@ -162,7 +162,7 @@ def fisher_information_matrix(
         the circuit if there are several. "model" measures all parameters, by their names in the
         module, which may then be wholly classical.
     n_jobs
-        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+        Threads, counted as in scikit-learn; by default all cores. The result does not depend on it.
     forward
         ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
@@ -174,7 +174,7 @@ def fisher_information_matrix(
     (18, 15)
     """
     information = Information(model, data_sample, parameters, likelihood, scope, forward)
-    with undisturbed(information.model.module), workers(n_jobs):
+    with undisturbed(information.model.module), threads(n_jobs):
         matrix = information.matrix()
     return FisherSpectrum(
         layer_type=information.model.name,
@@ -250,7 +250,7 @@ def effective_dimension(
     n_draws = check_count("n_theta_samples", n_theta_samples, maximum=MAX_SAMPLES)
     check_draws_fit(n_draws, information.n_params)
     scheme, generator = init_name(init), seeded(generator)
-    with undisturbed(information.model.module), workers(n_jobs):
+    with undisturbed(information.model.module), threads(n_jobs):
         if radius is None:
             draws = _draws_anywhere(information, init, n_draws, generator)
         else:

@@ -26,8 +26,8 @@ from hqnn_forge._engine import (
     circuit_of,
     decompose,
     take_rows,
+    threads,
     undisturbed,
-    workers,
 )
 from hqnn_forge._limits import MAX_FREQUENCIES, MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
@@ -121,7 +121,7 @@ def fourier_spectrum(
     """
     found = circuit_of(layer, X, circuit, forward)
     n_samples = check_count("n_samples", n_samples, maximum=MAX_SAMPLES)
-    with undisturbed(found.module), workers(n_jobs), torch.no_grad():
+    with undisturbed(found.module), threads(n_jobs), torch.no_grad():
         fixed = fixed_input(found, inputs)
         if not (is_integer(feature) and 0 <= feature < found.n_features):
             raise ValueError(f"feature must be an index below {found.n_features}, got {feature!r}")
@@ -247,7 +247,6 @@ def _first_outputs(
         batch = circuit.bind(
             circuit.prepare(_at_points(rows[block], feature, points)),
             {n: w if len(w) == 1 else w.repeat_interleave(len(points), 0) for n, w in own.items()},
-            period=len(points),
         )
         values.append(batch.outputs()[:, 0].numpy().reshape(-1, len(points)))
     return np.concatenate(values).T

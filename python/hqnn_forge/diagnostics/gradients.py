@@ -28,8 +28,8 @@ from hqnn_forge._engine import (
     recording_gradients,
     split_columns,
     take_rows,
+    threads,
     undisturbed,
-    workers,
 )
 from hqnn_forge._limits import MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
@@ -132,7 +132,7 @@ def gradient_variance(
     generator
         The source of the draws; by default a new one, seeded with 0.
     n_jobs
-        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+        Threads, counted as in scikit-learn; by default all cores. The result does not depend on it.
     X, circuit, forward
         As for `circuit_summary`.
 
@@ -150,7 +150,7 @@ def gradient_variance(
     if not (cost_fn is None or callable(cost_fn)):
         raise TypeError(f"cost_fn must be callable or None, got {cost_fn!r}")
 
-    with undisturbed(found.module), workers(n_jobs):
+    with undisturbed(found.module), threads(n_jobs):
         values = current_values(found, found.trainable)
         drawn, unit = draw_angles(found, init, n_samples, seeded(generator), found.n_features)
         inputs = (2 * unit - 1) * input_scale

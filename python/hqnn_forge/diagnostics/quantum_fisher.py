@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hqnn_forge import _progress
+from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import (
     Circuit,
@@ -97,30 +98,24 @@ def summed_information(circuit: Circuit, inputs: Tensor, values: Mapping[str, Te
         3 * row_bytes + 24 * n_params**2,
         "measure fewer weights with parameters=, or use fewer wires",
     )
-    total = torch.zeros((), dtype=torch.float64)
+    total = np.zeros((n_params, n_params))
     with undisturbed(circuit.module), _progress.task("Quantum Fisher information") as update:
-        for block in row_blocks(len(inputs), row_bytes, 2**23):
+        for block in row_blocks(len(inputs), row_bytes, 2**24):
             states, tangents = circuit.bind(inputs[block], values, wrt=list(values)).tangents()
             check_finite_rows(states, block.start)
-            total = total + (_pure if states.ndim == 2 else _mixed)(states, tangents)
+            if states.ndim == 3:
+                tangents = _as_if_pure(states, tangents)
+            _core.add_gram(total, torch.view_as_real(tangents).transpose(0, 1).flatten(1).numpy())
             update(block.stop / len(inputs))
-    matrix = (total + total.T) / 2
-    return matrix.masked_fill_(matrix.abs() < ROUNDING * len(inputs), 0)
+    total *= 4
+    total[np.abs(total) < ROUNDING * len(inputs)] = 0
+    return torch.from_numpy(total)
 
 
-def _pure(states: Tensor, tangents: Tensor) -> Tensor:
-    along = tangents @ states.conj()[:, :, None]
-    return 4 * _summed_gram(torch.baddbmm(tangents, along, states[:, None], alpha=-1))
-
-
-def _mixed(states: Tensor, tangents: Tensor) -> Tensor:
+def _as_if_pure(states: Tensor, tangents: Tensor) -> Tensor:
+    """Vectors whose inner products give a density matrix's information as a pure state's do."""
     levels, vectors = torch.linalg.eigh(states)
     sums = levels[:, :, None] + levels[:, None, :]
-    weights = torch.where(sums > EMPTY_LEVEL, sums.rsqrt(), 0)
-    return 2 * _summed_gram(weights[:, None] * (vectors.mH[:, None] @ tangents @ vectors[:, None]))
-
-
-def _summed_gram(vectors: Tensor) -> Tensor:
-    """Σ over the rows of Re⟨vᵢ|vⱼ⟩, for vectors of shape (n_rows, n_params, ...)."""
-    flat = torch.view_as_real(vectors).transpose(0, 1).flatten(1)
-    return flat @ flat.T
+    weights = torch.where(sums > EMPTY_LEVEL, (2 * sums).rsqrt(), 0)
+    scaled: Tensor = weights[:, None] * (vectors.mH[:, None] @ tangents @ vectors[:, None])
+    return scaled

@@ -21,8 +21,8 @@ from hqnn_forge._engine import (
     exclusively,
     model_of,
     row_blocks,
+    threads,
     undisturbed,
-    workers,
 )
 from hqnn_forge._tensors import check_finite_tensor, real_tensor
 
@@ -50,7 +50,7 @@ def tangent_kernel(
     X, Y : array-like of shapes (M, ...) and (N, ...), or DataLoader
         `Y` defaults to `X`, and the result is then exactly symmetric.
     n_jobs : int, optional
-        Worker processes for a long run, as in scikit-learn. The result does not depend on it.
+        Threads, counted as in scikit-learn; by default all cores. The result does not depend on it.
     forward : callable, optional
         ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
@@ -106,7 +106,7 @@ def path_kernel(
     >>> path_kernel(IsingEncodingLayer(3, 2), path.thin(), torch.rand(5, 3)).shape
     torch.Size([5, 5])
     """
-    with workers(n_jobs), _Jacobians.along(model, path, X, forward) as jacobians:
+    with threads(n_jobs), _Jacobians.along(model, path, X, forward) as jacobians:
         left = jacobians.data
         right = left if Y is None else jacobians.model.checked("Y", Y)
         if right.shape[1:] != left.shape[1:]:
@@ -159,10 +159,9 @@ def _add_kernels(
     for sign in (1, -1):
         steps = (sign * shares > 0).nonzero()[:, 0]
         for block in row_blocks(len(steps), 8 * n_rows * jacobians.depth, CALL_BYTES):
-            roots = shares[steps[block], None].abs().sqrt()
-            left, *right = (
-                jacobians.at(steps[block], *side).mul_(roots).flatten(1).numpy() for side in sides
-            )
+            roots = shares[steps[block], None].abs().sqrt().numpy()
+            factors = (jacobians.at(steps[block], *side).numpy() for side in sides)
+            left, *right = (np.multiply(f, roots, out=f).reshape(len(f), -1) for f in factors)
             _core.add_gram(kernel, left, right[0] if right else None, sign)
             n_done += len(roots)
             yield n_done / int(shares.count_nonzero())
@@ -288,6 +287,6 @@ class _Jacobians:
             _, slopes = self._jacobians.at(data, own, self._parameters.split(weights[some]))
             if result is None:
                 result = slopes.new_empty(n_rows, len(weights), slopes[0, 0].numel())
-            result[part, some] = slopes.flatten(2).transpose(0, 1)
+            result.numpy()[part, some] = slopes.flatten(2).transpose(0, 1).numpy()
         assert result is not None
         return result

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import torch
 
 from hqnn_forge._checks import check_choice, check_count
-from hqnn_forge._engine import Forward, Model, NotApplicableError, check_local, undisturbed, workers
+from hqnn_forge._engine import Forward, Model, NotApplicableError, check_local, threads, undisturbed
 from hqnn_forge.diagnostics.fisher import Likelihood
 
 from .budget import few_threads
@@ -53,7 +53,7 @@ def diagnose(
         What the outputs mean; the first two read logits. By default the model's own, or the
         Gaussian where it has none.
     n_jobs : int, optional
-        Worker processes for a long run, as in scikit-learn. The report does not depend on it.
+        Threads, counted as in scikit-learn; by default all cores. The report does not depend on it.
     forward : callable, optional
         ``forward(model, X)``, for a model that is not called as ``model(X)``.
 
@@ -73,7 +73,7 @@ def diagnose(
     (8, 'no data was given')
     """
     seed, data = _checked_settings(seed, likelihood), checked_data(X, y)
-    with workers(n_jobs):
+    with threads(n_jobs):
         return _report(_examined(model, data, forward), data, seed, likelihood)
 
 
@@ -110,7 +110,7 @@ def compare(
         raise ValueError(f"models must have one or more distinct names, got {list(models)}")
     seed, data = _checked_settings(seed, likelihood), checked_data(X, y)
     examined, reports = {}, {}
-    with workers(n_jobs):
+    with threads(n_jobs):
         for name, model in models.items():  # a wrong model is refused before any work
             with blaming(name):
                 examined[str(name)] = _examined(model, data, forward)

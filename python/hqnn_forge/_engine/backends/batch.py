@@ -16,7 +16,7 @@ from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients
 from hqnn_forge._engine.trace.rows import Request
 
-from .jobs import Reduce
+from .jobs import Reduce, simulating
 
 
 class Backend(NamedTuple):
@@ -45,7 +45,7 @@ class Backend(NamedTuple):
 
 def check_states_fit(n_wires: int, mixed: bool, n_kept: int = 0) -> None:
     check_fits_in_memory(
-        f"simulating {n_wires} qubits{' with noise' if mixed else ''}",
+        simulating(n_wires, mixed),
         (4 + n_kept) * 16 * (4 if mixed else 2) ** n_wires,
         "use fewer wires",
     )
@@ -135,14 +135,18 @@ class Batch(ABC):
     def tangents(self) -> tuple[Tensor, Tensor]:
         """The states, and their derivatives by the `wrt` arguments, (n_rows, entries, *state).
 
-        Under noise the states are density matrices.
+        Those of a pure state lose their part along it, which is a change of phase alone. Under
+        noise the states are density matrices.
         """
         with recording_gradients():
             try:
                 states = self.states()
             except NotApplicableError:
                 states = self.density_matrices()
-            return states.detach(), self.derivatives(states)
+            states, tangents = states.detach(), self.derivatives(states)
+        if states.ndim == 2:
+            tangents -= (tangents @ states.conj()[:, :, None]) * states[:, None]
+        return states, tangents
 
     def gradients(self, results: Sequence[Tensor], cotangents: Sequence[Tensor]) -> Tensor:
         """One backward pass to the row leaves, as (n_rows, entries)."""

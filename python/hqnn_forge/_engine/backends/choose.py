@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 
-import pennylane as qml
 import torch
 
 from hqnn_forge._engine.blocks import row_blocks
@@ -15,19 +14,13 @@ from hqnn_forge._tensors import is_batched
 from .batch import Batch, Pieces, with_row_leaves
 from .lightning import LightningBatch
 from .pennylane import PennyLaneBatch
-from .self_test import lightning_fault
 
 BACKPROP_BYTES = 2**29
 
 
-def why_not_lightning(qnode: qml.QNode) -> str | None:
-    """What keeps a QNode off the fast path, whatever its gates."""
-    return lightning_fault() or slow_reason(qnode.device)
-
-
 def bind(request: Request) -> Batch:
     """The fastest batch that gives the request's exact results."""
-    if reason := why_not_lightning(request.qnode):
+    if reason := slow_reason(request.qnode.device):
         return _general(request, reason)
     try:
         with recording_gradients() if request.wrt else nullcontext():

@@ -1,138 +1,137 @@
-"""A program on tables of angles, run by Lightning in this process or in workers.
-
-Lightning holds the GIL, so a second core takes a second process. Workers import this module and no
-more: it loads neither torch nor PennyLane, and they start in a fraction of a second.
-"""
+"""A program on tables of angles, run by the core."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hqnn_forge import _core, _progress
-from hqnn_forge._checks import is_integer
-from hqnn_forge._engine.blocks import slices_of
-from hqnn_forge._engine.program.program import Program
+from hqnn_forge._checks import check_fits_in_memory, is_integer
+from hqnn_forge._engine.blocks import slices_of, take_rows
+from hqnn_forge._engine.program.program import Columns, Program
+from hqnn_forge._limits import MAX_THREADS, available_memory
 
 Array = NDArray[Any]
 Reduce = Callable[[NDArray[np.complex128]], Array]
-"""Maps a block of states to a number for each state or group of them. Must pickle by name."""
-T = TypeVar("T")
+"""Maps a block of states to a number for each state or group of them."""
 
-TASK_WORK = 2**29  # amplitudes times gates: about a tenth of a second
-CACHED_AMPLITUDES = 2**16
-_RESULTS = ("states", "values", "jacobian", "initial_bras")
+LONG_JOB = 2**30  # amplitudes times gates: about a tenth of a second
+CACHED_AMPLITUDES = 2**18
 
 
-def _compiled(program: Program) -> _core.Program:
-    if _core.Program not in program.derived:
-        from pennylane_lightning.lightning_qubit_ops import StateVectorC128
+class Job(NamedTuple):
+    """A program at rows of angles. Each table, and `initial`, has `n_rows` rows or one for all.
 
-        place = {id(gate): index for index, gate in enumerate(program.gates)}
-        stages = [[place[id(gate)] for gate in stage] for stage in program.stages]
-        sizes = program.n_qubits, program.mixed, program.n_slots
-        program.derived[_core.Program] = _core.Program(
-            StateVectorC128, *sizes, program.terms, program.gates, stages
-        )
-    compiled: _core.Program = program.derived[_core.Program]
-    return compiled
-
-
-@dataclass(frozen=True)
-class Job:
-    """A program at rows of angles. Each table, and `initial`, has `n_rows` rows or one for all."""
+    Attributes
+    ----------
+    directions
+        The slots that each direction moves, for a job that `along` has made.
+    """
 
     program: Program
     n_rows: int
-    period: int
     tables: Sequence[Array]
-    columns: Sequence[tuple[int, int]]
+    columns: Columns
     initial: Array | None
+    directions: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def length(self) -> int:
+        """The amplitudes of one row."""
+        return 1 << (self.program.n_qubits + len(self.directions))
 
     def rows(self, block: slice) -> "Job":
-        return replace(
-            self,
+        return self._replace(
             n_rows=block.stop - block.start,
-            tables=[_cut(table, block) for table in self.tables],
-            initial=_cut(self.initial, block),
+            tables=[take_rows(table, block) for table in self.tables],
+            initial=None if self.initial is None else take_rows(self.initial, block),
         )
 
-    def run(self, **arguments: Any) -> None:
+    def along(self, initial: Array | None, tables: Sequence[Array | None]) -> "Job":
+        """The job's derivative along a direction, which has None for what it does not move.
+
+        Its states are twice as long, with the derivative in their second half.
+        """
+        own = self.columns[: self.program.n_slots]
+        is_moved = np.array([table is not None for table in tables], bool)
+        (slots,) = is_moved[own[:, 0]].nonzero()
+        added = own[slots]
+        added[:, 0] = len(self.tables) + is_moved.cumsum()[added[:, 0]] - 1
+        start = self.initial
+        if start is not None:
+            n_rows = max(len(start), 1 if initial is None else len(initial))
+            start = np.zeros((n_rows, 2 * self.length), np.complex128)
+            start[:, : self.length] = self.initial
+            if initial is not None:
+                start[:, self.length : self.length + initial.shape[1]] = initial
+        return self._replace(
+            tables=[*self.tables, *(table for table in tables if table is not None)],
+            columns=np.concatenate([self.columns, added]),
+            initial=start,
+            directions=(*self.directions, tuple(slots.tolist())),
+        )
+
+    def run(self, **arguments: Any) -> _core.SavedStates | None:
         """Fill the result arrays among `arguments`, which are those of `_core.Program.run`."""
-        n_seeds = arguments["jacobian"].shape[1] if "jacobian" in arguments else 0
-        blocks = self._task_blocks(1 + 3 * n_seeds, self.period)
-        # States take longer to send between processes than to compute.
-        if len(blocks) == 1 or "states" in arguments:
-            self._fill(arguments)
-            return
-        tasks = (
-            partial(self.rows(block)._fill, {k: _cut(v, block) for k, v in arguments.items()})
-            for block in blocks
-        )
-        for block, results in zip(blocks, _perform(tasks, len(blocks)), strict=True):
-            for name, result in results.items():
-                arguments[name][block] = result
+        program = _compiled(self.program, self.directions)
+        given = self.n_rows, self.tables, self.columns, self.initial, self._threads_that_fit
+        if self.n_rows * self.length * len(self.program.gates) < LONG_JOB:
+            return program.run(*given, **arguments)
+        with _progress.task("Circuits") as update:
+            return program.run(*given, progress=update, **arguments)
 
-    def _fill(self, arguments: dict[str, Any]) -> dict[str, Array]:
-        words = arguments.get("words")
-        _compiled(self.program if words is None else self.program.reaching(words)).run(
-            self.n_rows, self.period, self.tables, self.columns, self.initial, **arguments
-        )
-        return {name: arguments[name] for name in _RESULTS if name in arguments}
+    def _threads_that_fit(self, thread_bytes: int) -> int:
+        mixed = self.program.mixed
+        what = simulating(self.program.n_qubits // 2 if mixed else self.program.n_qubits, mixed)
+        check_fits_in_memory(what, thread_bytes, "use fewer wires")
+        return available_memory() // 2 // thread_bytes  # the other half is for the results
 
     def reduce_states(self, reduce: Reduce, group: int) -> Array:
         """`reduce` of all the states, a few at a time; no block splits a `group` of rows."""
-        blocks = self._task_blocks(1, group)
-        tasks = (partial(self.rows(block)._reduce, reduce, group) for block in blocks)
-        return np.concatenate(list(_perform(tasks, len(blocks))))
-
-    def _reduce(self, reduce: Reduce, group: int) -> Array:
-        size = max(CACHED_AMPLITUDES >> self.program.n_qubits, group) // group * group
-        states = np.empty((min(size, self.n_rows), 2**self.program.n_qubits), np.complex128)
+        size = max(CACHED_AMPLITUDES // self.length, _core.thread_count())
+        if 16 * size * self.length >= 2**28:
+            size = min(size, self._threads_that_fit(32 * self.length))
+        size = max(size // group, 1) * group
+        states = np.empty((min(size, self.n_rows), self.length), np.complex128)
         results = []
-        for block in slices_of(self.n_rows, size):
-            own = states[: block.stop - block.start]
-            self.rows(block)._fill({"states": own})
-            results.append(reduce(own))
+        with _progress.task("Circuits") as update, _progress.listening(None):
+            for block in slices_of(self.n_rows, size):
+                own = states[: block.stop - block.start]
+                self.rows(block).run(states=own)
+                results.append(reduce(own))
+                update(block.stop / self.n_rows)
         return np.concatenate(results)
 
-    def _task_blocks(self, n_passes: int, multiple: int) -> list[slice]:
-        """The blocks do not depend on the number of workers, so neither do the results."""
-        row_work = n_passes * (len(self.program.gates) + 1) * (2**self.program.n_qubits + 32)
-        size = max(TASK_WORK // row_work, 2)
-        return slices_of(self.n_rows, size // multiple * multiple or size)
+
+def simulating(n_wires: int, mixed: bool) -> str:
+    return f"simulating {n_wires} qubits{' with noise' if mixed else ''}"
 
 
-def _cut(value: Any, block: slice) -> Any:
-    return value[block] if isinstance(value, np.ndarray) and len(value) > 1 else value
-
-
-def _perform(tasks: Iterator[Callable[[], T]], count: int) -> Iterator[T]:
-    if count == 1:
-        yield next(tasks)()
-        return
-    import joblib
-
-    parallel = joblib.Parallel(return_as="generator", max_nbytes=None, batch_size=1)
-    with _progress.task("Circuits") as update:
-        for done, result in enumerate(parallel(joblib.delayed(task)() for task in tasks), 1):
-            update(done / count)
-            yield result
+def _compiled(program: Program, directions: tuple[tuple[int, ...], ...]) -> _core.Program:
+    compiled: _core.Program | None = program.derived.get(directions)
+    if compiled is None:
+        if directions:
+            compiled = _compiled(program, directions[:-1]).along(directions[-1])
+        else:
+            sizes = program.n_qubits, program.mixed, program.n_slots
+            compiled = _core.Program(*sizes, program.gates)
+        program.derived[directions] = compiled
+    return compiled
 
 
 @contextmanager
-def workers(n_jobs: int | None) -> Iterator[None]:
-    """Spread long jobs over `n_jobs` processes, counted as in scikit-learn."""
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Give this thread's calls of the core `n_jobs` threads, counted as in scikit-learn."""
     if n_jobs is None:
         yield
         return
     if not is_integer(n_jobs) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}")
-    import joblib
-
-    with joblib.parallel_config(n_jobs=int(n_jobs)):
+    count = int(n_jobs) if n_jobs > 0 else max(_core.thread_count() + 1 + int(n_jobs), 1)
+    before = _core.set_local_thread_count(min(count, MAX_THREADS))
+    try:
         yield
+    finally:
+        _core.set_local_thread_count(before)

@@ -1,6 +1,5 @@
 """The fast path: a traced circuit, run by Lightning. A density matrix is a state on 2n wires."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from hqnn_forge._engine.trace.rows import Request, trace
 from .batch import Backend, Batch
 from .jobs import Job, Reduce
 from .operation import simulate
-from .simulation import Simulation, sources_of
+from .simulation import Simulation, sources_of, targets_of
 
 _PURE = Backend("fast: Lightning, driven directly", 3e-10, keeps_states=False)
 _MIXED = _PURE._replace(description=f"{_PURE.description}, on density matrices")
@@ -31,9 +30,8 @@ class LightningBatch(Batch):
         plan = self.trace.plan
         self.wires, self.is_mixed = plan.wires, plan.program.mixed
         self.sources: list[Any] = sources_of(self.trace)
-        sizes = request.n_rows, request.period
         self.simulation = Simulation(
-            plan, self.trace.columns, self.trace.measurements, plan.readout, *sizes
+            plan, self.trace.columns, self.trace.measurements, plan.readout, request.n_rows
         )
 
     @property
@@ -48,7 +46,7 @@ class LightningBatch(Batch):
         return simulate(self.simulation, self.sources)
 
     def _registers(self) -> Tensor:
-        return simulate(replace(self.simulation, measurements=None, readout=None), self.sources)
+        return simulate(self.simulation.of_states(), self.sources)
 
     def _check_is_pure(self) -> None:
         if self.is_mixed:
@@ -80,7 +78,7 @@ class LightningBatch(Batch):
         if (readout := self.simulation.readout) is None:
             return super().first_gradient()
         # With fewer words to measure, fewer gates matter.
-        first = replace(self.simulation, readout=readout.of_first_output())
+        first = self.simulation._replace(readout=readout.of_first_output())
         return self._jacobian(first, None)[1][:, 0]
 
     def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -104,11 +102,11 @@ class LightningBatch(Batch):
         if 0 in computed:
             return super().tangents()
         n_rows, length, job = self.request.n_rows, self.simulation.length, self.job
-        targets, n_targets = self.simulation.targets(self.sources, own + computed)
+        targets, n_targets = targets_of(job, own + computed)
         states = np.empty((n_rows, length), np.complex128)
-        by_column = np.empty((n_rows, n_targets, length), np.complex128)
+        by_column = np.empty((n_targets, n_rows, length), np.complex128)
         job.run(states=states, targets=targets, tangents=by_column)
-        tangents = torch.from_numpy(by_column)
+        tangents = torch.from_numpy(by_column).transpose(0, 1)
         if computed:
             real = torch.view_as_real(tangents).flatten(2)
             real[:, :n_entries] += self._angle_slopes(computed, n_entries) @ real[:, n_entries:]

@@ -65,11 +65,17 @@ def smooth_probabilities() -> AbstractContextManager[None]:
 def _diagonal_probabilities(self: ProbabilityMP, density_matrix: Any, wire_order: Any) -> Any:
     if not isinstance(density_matrix, Tensor):
         return _pennylane_probabilities(self, density_matrix, wire_order)
-    diagonal, rows = density_matrix.diagonal(dim1=-2, dim2=-1).real, density_matrix.shape[:-2]
-    axes = [1 + wire_order.index(wire) for wire in self.wires or wire_order]
-    cube = diagonal.reshape(-1, *[2] * len(wire_order)).movedim(axes, [*range(1, len(axes) + 1)])
-    sums = cube.reshape(*rows, 2 ** len(axes), -1).sum(dim=-1)
+    diagonal = density_matrix.diagonal(dim1=-2, dim2=-1).real
+    places = [wire_order.index(wire) for wire in self.wires or wire_order]
+    sums = _by_outcome(diagonal, places, len(wire_order)).sum(dim=-1)
     return sums - sums.detach().clamp(max=0)  # rounding must not make one negative
+
+
+def _by_outcome(entries: Tensor, places: Sequence[int], n_wires: int) -> Tensor:
+    """Entries for each basis state, as (..., outcome on the wires at `places`, the rest)."""
+    axes = [1 + place for place in places]
+    cube = entries.reshape(-1, *[2] * n_wires).movedim(axes, [*range(1, len(axes) + 1)])
+    return cube.reshape(*entries.shape[:-1], 2 ** len(axes), -1)
 
 
 def measure_states(
@@ -77,14 +83,19 @@ def measure_states(
 ) -> Tensor:
     """The outputs for final states, whose wires are at the positions in `index`."""
     check_real_outputs(measurements)
-    cube = states.reshape(-1, *[2] * len(index))
+
+    def measure(m: MeasurementProcess) -> Any:
+        if _is_sparse(m):
+            return _measure_sparse(m, states, list(index))
+        if type(m) is ProbabilityMP and m.obs is None:  # PennyLane's takes longer than the circuit
+            places = [index[wire] for wire in m.wires or index]
+            parts = torch.view_as_real(_by_outcome(states, places, len(index))).flatten(2)
+            return (parts * parts).sum(dim=2)
+        cube = states.reshape(-1, *[2] * len(index))
+        return qml.devices.qubit.measure(m.map_wires(index), cube, is_state_batched=True)
+
     with qml.QueuingManager.stop_recording():
-        results = [
-            _measure_sparse(m, states, list(index))
-            if _is_sparse(m)
-            else qml.devices.qubit.measure(m.map_wires(index), cube, is_state_batched=True)
-            for m in measurements
-        ]
+        results = list(map(measure, measurements))
     return side_by_side(results, len(states))
 
 

@@ -1,30 +1,25 @@
-"""A trace's results and first derivatives, from Lightning. Knows nothing of autograd."""
+"""A trace's results and first derivatives, from the core. Knows nothing of autograd."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pennylane as qml
 import torch
+from numpy.typing import NDArray
 from pennylane.measurements import MeasurementProcess
 from torch import Tensor
 
 from hqnn_forge._checks import to_numpy
+from hqnn_forge._core import SavedStates
 from hqnn_forge._engine.blocks import row_blocks, take_rows
 from hqnn_forge._engine.isolation import exclusively, recording_gradients
-from hqnn_forge._engine.program.gates import as_operation
-from hqnn_forge._engine.program.program import Column, Program
+from hqnn_forge._engine.program.program import Columns
 from hqnn_forge._engine.program.readout import PauliReadout
-from hqnn_forge._engine.trace.decomposition import decompose
 from hqnn_forge._engine.trace.plans import Plan, Trace
 
 from .batch import check_states_fit, each_cotangent
 from .jobs import Job
 from .measuring import measure_density_matrices, measure_states
-
-MIN_SHARED_AMPLITUDES = 256  # below this, a stack for each run of equal weights costs more calls
 
 Sources = Sequence[Any]
 """The initial states or None, and then the tables of angles. Each has `n_rows` rows, or one."""
@@ -47,131 +42,171 @@ def sources_of(trace: Trace) -> list[Tensor | None]:
     return [state, *trace.tables]
 
 
-@dataclass(frozen=True)
-class Simulation:
-    """Maps sources to each row's outputs or, without `measurements`, to its final state."""
+class Simulation(NamedTuple):
+    """Maps sources to each row's outputs or, without `measurements`, to its final state.
+
+    Attributes
+    ----------
+    order
+        Above 0, the results are derivatives of those, along so many directions. Each direction is
+        one more group of sources, with None for any that it does not move. Needs `is_direct`.
+    """
 
     plan: Plan
-    columns: Sequence[Column]
+    columns: Columns
     measurements: Sequence[MeasurementProcess] | None
     readout: PauliReadout | None
     n_rows: int
-    period: int = 0
-
-    @property
-    def program(self) -> Program:
-        return self.plan.program
+    order: int = 0
 
     @property
     def length(self) -> int:
         """The amplitudes of one row."""
-        return 1 << self.program.n_qubits
+        return 1 << self.plan.program.n_qubits
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the core gives the results itself. Otherwise torch measures its states."""
+        return self.measurements is None or self.readout is not None
+
+    def of_states(self) -> "Simulation":
+        return self._replace(measurements=None, readout=None)
+
+    def group_size(self, sources: Sources) -> int:
+        return len(sources) // (self.order + 1)
 
     def job(self, sources: Sources) -> Job:
-        check_states_fit(len(self.plan.wires), self.program.mixed, 1)
-        initial, *tables = (None if s is None else s.numpy(force=True) for s in sources)
-        is_shared = self.period * self.length >= MIN_SHARED_AMPLITUDES
-        period = self.period if is_shared else self.n_rows
-        return Job(self.program, self.n_rows, period, tables, self.columns, initial)  # type: ignore[arg-type]
+        program = self.plan.program
+        check_states_fit(len(self.plan.wires), program.mixed, 1 << self.order)
+        arrays: list[Any] = [None if s is None else s.numpy(force=True) for s in sources]
+        size = self.group_size(sources)
+        job = Job(program, self.n_rows, arrays[1:size], self.columns, arrays[0])
+        for start in range(size, len(arrays), size):
+            job = job.along(arrays[start], arrays[start + 1 : start + size])
+        return job
 
     def results(self, sources: Sources) -> Tensor:
+        return self.results_and_states(sources, ())[0]
+
+    def results_and_states(
+        self, sources: Sources, wanted: Sequence[int]
+    ) -> tuple[Tensor, SavedStates | None]:
+        """The states spare `slopes` by the `wanted` sources a forward pass. None if too large."""
         job = self.job(sources)
-        if self.measurements is None:
-            return self._states(job)
-        if self.readout is not None:
-            return self._expectations(job)
-        blocks = row_blocks(self.n_rows, 16 * self.length)
-        return torch.cat([self._measure(self._states(job.rows(block))) for block in blocks])
-
-    def _states(self, job: Job) -> Tensor:
-        states = np.empty((job.n_rows, self.length), np.complex128)
-        job.run(states=states)
-        return torch.from_numpy(states)
-
-    def _expectations(self, job: Job, **derivatives: Any) -> Tensor:
-        assert self.readout is not None
+        if not self.is_direct and len(blocks := row_blocks(self.n_rows, 16 * self.length)) > 1:
+            return torch.cat([self.measure(self._states(job.rows(b))[0]) for b in blocks]), None
+        saving = {"saves": True, "targets": targets_of(job, wanted)[0]} if wanted else {}
+        if self.readout is None:
+            states, saved = self._states(job, **saving)
+            return states if self.is_direct else self.measure(states), saved
         values = np.empty((self.n_rows, len(self.readout.words)))
-        job.run(words=self.readout.words, values=values, **derivatives)
-        return self.readout.outputs(torch.from_numpy(values))
+        saved = job.run(words=self.readout.words, values=values, **saving)
+        return self.readout.outputs(torch.from_numpy(values)), saved
 
-    def _measure(self, states: Tensor) -> Tensor:
+    def _states(self, job: Job, **saving: Any) -> tuple[Tensor, SavedStates | None]:
+        states = np.empty((job.n_rows, job.length), np.complex128)
+        saved = job.run(states=states, **saving)
+        return torch.from_numpy(np.ascontiguousarray(states[:, -self.length :])), saved
+
+    def measure(self, states: Tensor) -> Tensor:
         assert self.measurements is not None
         index = {wire: position for position, wire in enumerate(self.plan.wires)}
-        measure = measure_density_matrices if self.program.mixed else measure_states
+        measure = measure_density_matrices if self.plan.program.mixed else measure_states
         with exclusively:
             return measure(self.measurements, states, index)
 
-    def targets(self, sources: Sources, wanted: Sequence[int]) -> tuple[list[int], int]:
-        """Each angle's column when the wanted sources' tables lie side by side, and their width."""
-        widths = {source - 1: sources[source].shape[1] for source in wanted if source}
-        start = dict(zip(widths, itertools.accumulate(widths.values(), initial=0), strict=False))
-        return [start[t] + c if t in start else -1 for t, c in self.columns], sum(widths.values())
+    def slopes_by_source(
+        self,
+        sources: Sources,
+        wanted: Sequence[int],
+        cotangents: Tensor,
+        saved: SavedStates | None = None,
+    ) -> tuple[Tensor, ...]:
+        """As `slopes`, but with a tensor for each wanted source, and no outputs."""
+        has_fewer_outputs = self.readout and cotangents.shape[1] > cotangents.shape[2]
+        own = None if has_fewer_outputs else cotangents
+        _, slopes, bras = self.slopes(sources, wanted, own, saved, with_outputs=False)
+        if has_fewer_outputs:
+            slopes = cotangents @ slopes
+            bras = None if bras is None else cotangents.to(bras) @ bras
+        widths = [sources[source].shape[1] for source in wanted if source]
+        parts = [slopes] if len(widths) == 1 else slopes.split_with_sizes(widths, dim=2)
+        return tuple(parts) if bras is None else (bras, *parts)
 
     def slopes(
-        self, sources: Sources, wanted: Sequence[int], cotangents: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        self,
+        sources: Sources,
+        wanted: Sequence[int],
+        cotangents: Tensor | None,
+        saved: SavedStates | None = None,
+        with_outputs: bool = True,
+    ) -> tuple[Any, Tensor, Tensor | None]:
         """The outputs, and derivatives (n_rows, n_sums, ...) by the tables and the initial states.
 
         `wanted` are positions in `sources`, and `cotangents` are as in `Batch.jacobian`.
         """
-        job = self.job(sources)
-        if self.program.mixed:  # a channel cannot be undone, so matrices are kept along the way
-            n_kept = sum(any(gate.slots for gate in stage) for stage in self.program.stages)
-            check_states_fit(len(self.plan.wires), True, n_kept + 4)
+        job, outputs = self.job(sources), None
         if cotangents is not None:
             n_sums = cotangents.shape[1]
         elif self.readout is not None:
             n_sums = len(self.readout.coefficients)
         else:
-            n_sums = self._measure(self._states(job.rows(slice(0, 1)))).shape[1]
-        targets, width = self.targets(sources, wanted)
+            n_sums = self.measure(self._states(job.rows(slice(0, 1)))[0]).shape[1]
+        targets, width = targets_of(job, wanted)
         found = {"jacobian": np.zeros((self.n_rows, n_sums, width))}
         if 0 in wanted:
-            found["initial_bras"] = np.empty((self.n_rows, n_sums, self.length), np.complex128)
+            found["initial_bras"] = np.empty((self.n_rows, n_sums, job.length), np.complex128)
 
         if self.measurements is None:
             assert cotangents is not None
-            outputs = torch.empty(0)
-            job.run(bras=to_numpy(cotangents), targets=targets, **found)
+            bras = to_numpy(cotangents)
+            if self.order:
+                bras = np.pad(bras, [(0, 0), (0, 0), (job.length - self.length, 0)])
+            job.run(bras=bras, targets=targets, saved=saved, **found)
         elif self.readout is not None:
-            seeds = self.readout.seeds(cotangents)
-            outputs = self._expectations(job, seeds=seeds, targets=targets, **found)
+            words, seeds = self.readout.words, self.readout.seeds(cotangents)
+            values = np.empty((self.n_rows, len(words))) if with_outputs else None
+            job.run(words=words, values=values, seeds=seeds, targets=targets, saved=saved, **found)
+            outputs = None if values is None else self.readout.outputs(torch.from_numpy(values))
         else:
-            outputs = self._sweep_measured(job, cotangents, targets, found)
-        jacobian, *bras = map(torch.from_numpy, found.values())
-        return outputs, jacobian, bras[0] if bras else None
+            outputs = self._sweep_measured(job, cotangents, targets, found, saved)
+        by_initial = found.get("initial_bras")
+        return (
+            outputs,
+            torch.from_numpy(found["jacobian"]),
+            None if by_initial is None else torch.from_numpy(by_initial[:, :, : self.length]),
+        )
 
     def _sweep_measured(
-        self, job: Job, cotangents: Tensor | None, targets: list[int], found: dict[str, Any]
+        self, job: Job, cotangents: Tensor | None, targets: NDArray[Any], found: dict[str, Any], saved: SavedStates | None
     ) -> Tensor:
         """Derivatives of any other measurement, from torch's derivative of it by the state."""
         outputs = []
         for block in row_blocks(self.n_rows, 16 * self.length * found["jacobian"].shape[1]):
+            part = job.rows(block)
+            kept = saved if part.n_rows == self.n_rows else None
             with recording_gradients(), torch._C._DisableFuncTorch():
-                states = self._states(job.rows(block)).requires_grad_()
-                measured = self._measure(states)
+                states, new = self._states(part, targets=targets, saves=not kept, saved=kept)
+                measured = self.measure(states.requires_grad_())
                 own = None if cotangents is None else take_rows(cotangents, block)
                 bras = [
                     torch.autograd.grad(measured, states, seed, retain_graph=True)[0]
                     for seed in each_cotangent(measured, own)
                 ]
-            parts = {name: array[block] for name, array in found.items()}
-            job.rows(block).run(bras=to_numpy(torch.stack(bras, dim=1)), targets=targets, **parts)
+            results = {name: array[block] for name, array in found.items()}
+            stacked = to_numpy(torch.stack(bras, dim=1))
+            part.run(bras=stacked, targets=targets, saved=kept or new, **results)
             outputs.append(measured.detach())
         return torch.cat(outputs)
 
-    def results_in_torch(self, sources: Sources) -> Tensor:
-        """The same results from PennyLane's torch code, which has every kind of derivative."""
-        initial, *tables = sources
-        angles = [tables[table][:, column].squeeze(0) for table, column in self.columns]
-        with exclusively, qml.QueuingManager.stop_recording():
-            operations = [as_operation(gate, angles) for gate in self.program.gates]
-            # The matrix of a batch of IsingXY gates leaves torch.
-            operations = decompose(operations, lambda op: not isinstance(op, qml.IsingXY))
-            if initial is None:
-                initial = torch.eye(1, self.length, dtype=torch.complex128)
-            states = initial.expand(self.n_rows, -1).reshape(-1, *[2] * self.program.n_qubits)
-            for op in operations:
-                states = qml.devices.qubit.apply_operation(op, states, is_state_batched=True)
-        states = states.reshape(self.n_rows, -1)
-        return states if self.measurements is None else self._measure(states)
+
+def targets_of(job: Job, wanted: Sequence[int]) -> tuple[NDArray[np.int64], int]:
+    """Each angle's column when the wanted sources' tables lie side by side, and their width.
+
+    It is negative for the angles of any other table.
+    """
+    starts, width = [-(2**62)] * len(job.tables), 0
+    for source in filter(None, wanted):
+        starts[source - 1] = width
+        width += job.tables[source - 1].shape[1]
+    return np.array(starts, np.int64)[job.columns[:, 0]] + job.columns[:, 1], width

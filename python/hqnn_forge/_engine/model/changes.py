@@ -28,7 +28,8 @@ def changing_operations(
 def _of_trace(trace: Trace, n_rows: int) -> list[list[Operator]]:
     tables = [table.expand(n_rows, -1).tolist() for table in trace.tables]
     circuits: list[list[Operator]] = [[] for _ in range(n_rows)]
-    angles = [[tables[t][row][c] for t, c in trace.columns] for row in range(n_rows)]
+    columns = trace.columns.tolist()
+    angles = [[tables[t][row][c] for t, c in columns] for row in range(n_rows)]
     for gate in trace.plan.program.gates:
         if any(own[slot] != angles[0][slot] for own in angles for slot in gate.slots):
             for operations, own in zip(circuits, angles, strict=True):

@@ -313,12 +313,11 @@ class Circuit(ABC):
         weights: Mapping[str, Tensor] | None = None,
         *,
         wrt: Sequence[str] = (),
-        period: int = 0,
     ) -> Batch:
         """The circuit's exact results for prepared `inputs` of shape (n_rows, width).
 
-        `weights` replace the current ones, and have a leading axis of n_rows or of 1. `wrt` and
-        `period` are as in `Request`.
+        `weights` replace the current ones, and have a leading axis of n_rows or of 1. `wrt` is
+        as in `Request`.
         """
         check_local(self.qnode.device)
         self.note_inputs(inputs)
@@ -326,9 +325,7 @@ class Circuit(ABC):
         given = weights or {}
         every = {n: given[n] if n in given else value[None] for n, value in self.weights.items()}
         arguments, function = self._named(inputs, every), self._weights.function
-        return bind(
-            Request(self.qnode, function, arguments, len(inputs), self.wires, tuple(wrt), period)
-        )
+        return bind(Request(self.qnode, function, arguments, len(inputs), self.wires, tuple(wrt)))
 
 
 def unique_names(stems: Sequence[str]) -> Iterator[str]:

@@ -107,7 +107,6 @@ class Jacobians:
                 inputs[:, 0].repeat(n_sets, 1),
                 dict(zip(self._names, weights, strict=True)),
                 wrt=self._names,
-                period=len(X),
             )
         outputs, slopes = batch.jacobian()
         return outputs.unflatten(0, (n_sets, -1)), slopes.unflatten(0, (n_sets, -1))

@@ -12,7 +12,6 @@ from pennylane.ops import Pow
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine.backends.choose import why_not_lightning
 from hqnn_forge._engine.backends.measuring import for_backpropagation, has_real_outputs
 from hqnn_forge._engine.backends.operation import simulate
 from hqnn_forge._engine.backends.pennylane import execute_exactly
@@ -25,6 +24,8 @@ from hqnn_forge._engine.trace.devices import (
     backpropagates,
     check_local,
     exact_transforms,
+    is_stock_simulator,
+    slow_reason,
     transformed,
 )
 from hqnn_forge._engine.trace.functions import any_state_preparation
@@ -68,7 +69,7 @@ def call_exactly(qnode: qml.QNode, recording: Recording) -> Any:
     """A recorded call's results for a diagnostic: in float64, and without shots."""
     check_local(qnode.device)
     try:
-        if reason := why_not_lightning(qnode):
+        if reason := slow_reason(qnode.device):
             raise UnsupportedError(reason)
         results = _parted(*_outputs(qnode, _outline(qnode, recording.tape)), recording.tape)
     except UnsupportedError:
@@ -90,7 +91,8 @@ def _is_pennylanes_own(qnode: qml.QNode) -> bool:
     """Whether more than the exact results of one tape is asked for."""
     return bool(
         qnode.shots
-        or why_not_lightning(qnode)
+        or not is_stock_simulator(qnode.device)
+        or slow_reason(qnode.device)
         or qnode.diff_method not in _EXACT_METHODS
         or qnode.interface not in ("auto", "torch")
         or qnode.device.tracker.active

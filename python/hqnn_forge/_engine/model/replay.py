@@ -12,7 +12,8 @@ from torch import Tensor
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.backends.jobs import Array, Job
 from hqnn_forge._engine.backends.lightning import LightningBatch
-from hqnn_forge._engine.blocks import row_blocks
+from hqnn_forge._engine.backends.simulation import targets_of
+from hqnn_forge._engine.blocks import row_blocks, take_rows
 from hqnn_forge._engine.isolation import exclusively, recording_gradients, restoring, unless_random
 from hqnn_forge._engine.trace.devices import is_stock_simulator
 
@@ -29,7 +30,7 @@ class Replay:
         assert simulation.readout is not None
         self._job = batch.job
         self._trained = [list(batch.request.arguments).index(name) for name in wrt]
-        self._targets, _ = simulation.targets(batch.sources, [1 + t for t in self._trained])
+        self._targets, _ = targets_of(self._job, [1 + t for t in self._trained])
         self._words, (self._coefficients,), _ = simulation.readout.of_first_output()
 
     def blocks(self, rows: Rows, n_weights: int) -> list[Rows]:
@@ -52,22 +53,18 @@ class Replay:
     def _job_at(self, weights: Array, rows: Rows) -> Job:
         job = self._job
         n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        tables = [_take(table, rows) for table in job.tables]
+        tables = [take_rows(table, rows) for table in job.tables]
         for table in self._trained:
             size = tables[table].size
             tables[table], weights = weights[None, :size], weights[size:]
-        initial = None if job.initial is None else _take(job.initial, rows)
-        return Job(job.program, n_rows, n_rows, tables, job.columns, initial)
+        initial = None if job.initial is None else take_rows(job.initial, rows)
+        return Job(job.program, n_rows, tables, job.columns, initial)
 
     def _run(self, job: Job, **derivatives: Any) -> Array:
         values = np.empty((job.n_rows, len(self._words)))
         job.run(words=self._words, values=values, **derivatives)
         outputs: Array = values @ self._coefficients
         return outputs
-
-
-def _take(table: Array, rows: Rows) -> Array:
-    return table if len(table) == 1 else table[rows]
 
 
 def replay_of(model: Model, X: Any, parameters: Sequence[Tensor]) -> Replay | None:

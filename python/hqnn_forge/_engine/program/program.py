@@ -1,14 +1,16 @@
-"""A circuit as a list of gates. Loads neither torch nor PennyLane."""
+"""A circuit as a list of gates."""
 
-import functools
-import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 G = TypeVar("G", bound=Any)
+
+Columns = NDArray[np.int64]
+"""The fields of a `Column` for each of a program's angles, as (n_slots, 2)."""
 
 
 class Column(NamedTuple):
@@ -19,21 +21,13 @@ class Column(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """As in `cpp/engine/program.hpp`."""
+    """An `Instruction` of `cpp/engine/program.hpp`."""
 
-    method: str
+    name: str
     wires: tuple[int, ...]
     inverse: bool = False
     matrix: NDArray[Any] | None = None
     slots: Sequence[int] = ()
-    terms: Sequence[int] = ()
-
-
-class Term(NamedTuple):
-    slot: int
-    coefficient: float
-    x: int
-    z: int
 
 
 def light_cone(last_first: Iterable[G], cone: set[Any]) -> Iterator[G]:
@@ -51,23 +45,8 @@ class Program:
     n_qubits: int
     mixed: bool
     n_slots: int
-    terms: list[Term]
     gates: list[Gate]
-    stages: list[list[Gate]]
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
-
-    def reaching(self, words: Sequence[tuple[int, int]]) -> "Program":
-        """The program without the gates that cannot affect the expectations of these words."""
-        if self.mixed:
-            return self
-        bits = functools.reduce(operator.or_, (x | z for x, z in words), 0)
-        if bits not in self.derived:
-            measured = {w for w in range(self.n_qubits) if bits >> (self.n_qubits - 1 - w) & 1}
-            gates = list(light_cone(reversed(self.gates), set(measured)))[::-1]
-            stages = [list(light_cone(stage, measured)) for stage in self.stages]
-            is_whole = len(gates) == len(self.gates)
-            self.derived[bits] = None if is_whole else replace(self, gates=gates, stages=stages)
-        return self.derived[bits] or self
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"derived": {}}

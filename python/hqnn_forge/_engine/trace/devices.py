@@ -10,6 +10,8 @@ from pennylane.tape import QuantumScript
 from hqnn_forge._engine.errors import UnsupportedError
 
 _LOCAL_PREFIXES = ("default.", "lightning.", "reference.")
+# Their exact results are the engine's too. A diagnostic uses that; a model still trains on them.
+_OTHER_STATE_VECTORS = ("lightning.kokkos", "lightning.gpu", "lightning.amdgpu")
 
 
 def _functions(*transforms: Any) -> set[object]:
@@ -85,7 +87,7 @@ def slow_reason(device: Device) -> str | None:
     """Why the device's circuits cannot take the fast path, whatever their gates."""
     if is_transformed_device(device):  # noise can hide there
         return "the device is transformed"
-    if not is_stock_simulator(device):
+    if not (is_stock_simulator(device) or device.name in _OTHER_STATE_VECTORS):
         return f"the device is {device.name}"
     if isinstance(device, DefaultMixed) and device.readout_err:
         return "the device has a readout error"

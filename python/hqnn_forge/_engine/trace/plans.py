@@ -13,7 +13,7 @@ from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from hqnn_forge._engine.errors import UnsupportedError
-from hqnn_forge._engine.program.program import Column, Program
+from hqnn_forge._engine.program.program import Column, Columns, Program
 from hqnn_forge._engine.program.readout import PauliReadout, pauli_readout
 from hqnn_forge._tensors import is_wrapped
 
@@ -35,6 +35,8 @@ class Plan:
     slots
         For each angle of the program, an entry of one of the circuit's tensors, of `constants`, or
         of the outline's numbers.
+    used
+        The tensors that `slots` names.
     recipe
         Makes the tensors that follow the sources. None if the plan holds for one tape alone.
     batched
@@ -48,7 +50,8 @@ class Plan:
     readout: PauliReadout | None
     loaded: list[int]
     batch_size: int | None
-    slots: list[Column]
+    slots: Columns
+    used: frozenset[int]
     constants: Tensor | None
     recipe: Recipe | None
     batched: frozenset[int]
@@ -59,7 +62,7 @@ class Trace(NamedTuple):
 
     plan: Plan
     tables: list[Tensor]
-    columns: list[Column]
+    columns: Columns
     state: Tensor | None
     measurements: list[MeasurementProcess]
 
@@ -131,7 +134,8 @@ def new_plan(
         readout=pauli_readout(tape.measurements, index, program.n_qubits),
         loaded=[index[wire] for wire in state.wires] if state else [],
         batch_size=_batch_size(angles, state),
-        slots=[slot for slot in slots for _ in range(1 + program.mixed)],
+        slots=np.array(slots, np.int64).reshape(-1, 2).repeat(1 + program.mixed, axis=0),
+        used=frozenset(slot.table for slot in slots),
         constants=number_table(constants),
         recipe=recipe,
         batched=frozenset(batched),
@@ -179,7 +183,7 @@ def tabulate(
     numbers: Sequence[Any],
     arguments: Sequence[Tensor] = (),
     trusts_views: bool = True,
-) -> tuple[list[Tensor], list[Column]]:
+) -> tuple[list[Tensor], Columns]:
     """The tables of a trace, and the column of each of the program's angles.
 
     `arguments`, which are contiguous and lead with their rows, become the first tables. A view of
@@ -188,11 +192,10 @@ def tabulate(
     tables = [a if a.ndim == 2 else a.reshape(len(a), a.shape[1:].numel()) for a in arguments]
     whole = {id(argument): table for table, argument in enumerate(arguments)}
     viewed = whole if trusts_views and all(map(_is_untouched, arguments)) else {}
-    used = {slot.table for slot in plan.slots}
     groups: dict[Hashable, tuple[int, list[Tensor]]] = {}
     starts = [(0, 0)] * len(tensors)
     for position, (value, has_rows) in enumerate(zip(tensors, have_rows, strict=True)):
-        if position not in used:
+        if position not in plan.used:
             continue
         if id(value) in whole:
             starts[position] = whole[id(value)], 0
@@ -212,7 +215,9 @@ def tabulate(
         starts.append((len(tables), 0))
         if extra is not None:
             tables.append(extra)
-    return tables, [Column(starts[t][0], starts[t][1] + c) for t, c in plan.slots]
+    columns = np.array(starts, np.int64).take(plan.slots[:, 0], axis=0)
+    columns[:, 1] += plan.slots[:, 1]
+    return tables, columns
 
 
 def _is_untouched(argument: Tensor) -> bool:

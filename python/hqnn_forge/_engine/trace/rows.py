@@ -43,8 +43,6 @@ class Request:
         The register's wires in order, or None for those that the circuit uses.
     wrt
         The arguments that `Batch.jacobian` differentiates by.
-    period
-        A hint that the weights change only every so many rows; 0 for none.
     """
 
     qnode: qml.QNode
@@ -53,11 +51,10 @@ class Request:
     n_rows: int
     wires: Sequence[Hashable] | None
     wrt: tuple[str, ...] = ()
-    period: int = 0
 
     def rows(self, block: slice) -> "Request":
         arguments = {name: take_rows(value, block) for name, value in self.arguments.items()}
-        return replace(self, arguments=arguments, n_rows=block.stop - block.start, period=0)
+        return replace(self, arguments=arguments, n_rows=block.stop - block.start)
 
     def copies(self) -> dict[str, Tensor]:
         """The arguments in float64 on the CPU. Neither side can then write to the other's."""
