@@ -14,6 +14,8 @@ import time
 
 from bench import areas, results, tables
 
+ON_ONE_CORE = {"simulators"}
+
 known = [module.name for module in pkgutil.iter_modules(areas.__path__)]
 parser = argparse.ArgumentParser(prog="python -m bench")
 parser.add_argument("areas", nargs="*", metavar="AREA", help=", ".join(known))
@@ -27,6 +29,8 @@ parser.add_argument(
 arguments = parser.parse_args()
 if unknown := set(arguments.areas) - set(known):
     parser.error(f"no such area: {', '.join(sorted(unknown))}")
+for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they could hold NumPy back
+    os.environ.pop(setting, None)
 if arguments.quick:  # threads that spin while they wait would count as CPU time
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -50,7 +54,10 @@ def write():
 def succeeds(area):
     start = time.perf_counter()
     call = f"from bench.results import run; run{area, arguments.only, arguments.quick}"
-    status = subprocess.run([sys.executable, "-c", call], cwd=results.ROOT).returncode
+    command = [sys.executable, "-c", call]
+    if area in ON_ONE_CORE:  # from the start, as JAX has no setting for its number of threads
+        command = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), *command]
+    status = subprocess.run(command, cwd=results.ROOT).returncode
     print(f"\n{area} took {time.perf_counter() - start:.0f} s", flush=True)
     return status == 0
 

@@ -375,6 +375,24 @@ def test_shots_sample_in_the_layer_and_not_in_a_diagnostic():
     assert_close(*slopes, rtol=0, atol=0.3)
 
 
+@pytest.mark.parametrize("name", ["lightning.kokkos", "lightning.gpu"])
+def test_lightnings_other_devices_are_measured_on_the_engine_and_train_on_their_own(
+    name, monkeypatch
+):
+    device, X = qml.device("lightning.qubit", wires=2), uniform(3, 2)
+    monkeypatch.setattr(type(device), "name", name)
+    reference = layer_of(plain)
+    layer = as_layer(qml.QNode(plain, device), {"weights": reference.weights.shape}).double()
+    layer.load_state_dict(reference.state_dict())
+    with qml.Tracker(device) as tracker:
+        batch = circuit_of(layer).bind(X)
+        assert str(batch.backend).startswith("fast")
+        assert_close(batch.outputs().flatten(), reference(X).flatten(), **EXACT)
+        assert not tracker.totals
+        assert_close(layer(X), reference(X), rtol=0, atol=1e-6)
+        assert tracker.totals
+
+
 def test_a_wire_outside_the_device_is_an_error():
     with pytest.raises(qml.exceptions.WireError):
         layer_of(plain, wires=1)(uniform(3, 2))

@@ -83,9 +83,9 @@ def test_backward_pass_and_second_derivatives(seed):
         leaves = X, layer.weights
         return torch.autograd.grad(layer(X).sin().sum(), leaves, materialize_grads=True, **options)
 
-    by_pennylane = slope(X, create_graph=True)
-    assert_close(slope(X), by_pennylane, rtol=0, atol=1e-10)
-    (curvature,) = torch.autograd.grad(by_pennylane[1].sum(), X, materialize_grads=True)
+    with_graph = slope(X, create_graph=True)
+    assert_close(slope(X), with_graph, rtol=0, atol=1e-10)
+    (curvature,) = torch.autograd.grad(with_graph[1].sum(), X, materialize_grads=True)
     change = slope(X + 1e-6 * direction)[1] - slope(X - 1e-6 * direction)[1]
     assert_close((curvature * direction).sum(), change.sum() / 2e-6, rtol=1e-5, atol=1e-5)
 

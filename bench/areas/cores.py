@@ -15,7 +15,6 @@ from bench.subjects import rows_for, subject, weights_of
 from hqnn_forge import _core, diagnostics, kernels
 
 
-
 def on_one_thread(run):
     _core.set_thread_count(1)
     try:

@@ -2,10 +2,6 @@
 circuit: RY of an input on each wire, then four layers of Rot and a ring of CNOTs.
 """
 
-import os
-
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # before any library starts its threads
-
 import pickle
 import subprocess
 from functools import cache, partial
@@ -13,7 +9,6 @@ from functools import cache, partial
 import numpy as np
 import pennylane as qml
 import torch
-from threadpoolctl import threadpool_limits
 
 from bench.harness import Case, Rival, Timed, best_time, duration
 from bench.results import ROOT
@@ -59,7 +54,7 @@ def ours_and_task(kind, n_qubits, n_rows):
 
 
 def in_catalyst(task):
-    command = [CATALYST_PYTHON, "-m", "bench.simulators.in_catalyst"]
+    command = [CATALYST_PYTHON, "-E", "-m", "bench.simulators.in_catalyst"]
     return cache(
         lambda: Timed(*pickle.loads(subprocess.check_output(command, input=pickle.dumps(task))))
     )
@@ -86,9 +81,8 @@ def work_of(kind, n_qubits, n_rows):
 
 
 def cases():
-    with threadpool_limits(1):
-        for size in SIZES:
-            yield case(*size)
+    for size in SIZES:
+        yield case(*size)
 
 
 def multiply_adds(kind, n_qubits, n_rows):
@@ -102,13 +96,12 @@ def multiply_adds(kind, n_qubits, n_rows):
 
 def notes():
     side = np.ones((1024, 1024))
-    with threadpool_limits(1):
-        rate = len(side) ** 3 / best_time(lambda: side @ side)[1]
-        yield (
-            f"The arithmetic limit is a row's multiply-adds at the rate of a large matrix product, "
-            f"{rate / 1e9:.0f} billion a second. A step's goal is {WITHIN_LIMIT}x the limit."
-        )
-        yield from ["", "| Work | Limit | Ours, in limits |", "|---|--:|--:|"]
-        for size in (size for size in SIZES if size[1] >= 8):
-            limit, seconds = multiply_adds(*size) / rate, best_time(ours_and_task(*size)[0])[1]
-            yield f"| {work_of(*size)} | {duration(limit)} | {seconds / limit:.1f}x |"
+    rate = len(side) ** 3 / best_time(lambda: side @ side)[1]
+    yield (
+        f"The arithmetic limit is a row's multiply-adds at the rate of a large matrix product, "
+        f"{rate / 1e9:.0f} billion a second. A step's goal is {WITHIN_LIMIT}x the limit."
+    )
+    yield from ["", "| Work | Limit | Ours, in limits |", "|---|--:|--:|"]
+    for size in (size for size in SIZES if size[1] >= 8):
+        limit, seconds = multiply_adds(*size) / rate, best_time(ours_and_task(*size)[0])[1]
+        yield f"| {work_of(*size)} | {duration(limit)} | {seconds / limit:.1f}x |"

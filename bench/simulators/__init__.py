@@ -1,1 +1,1 @@
-"""One circuit in the fastest simulators that we know. Each is a function from a `Task` to a call."""
+"""One circuit in the fastest simulators that we know. Each takes a `Task` and gives a call."""

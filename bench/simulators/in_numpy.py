@@ -1,4 +1,4 @@
-"""By hand: a layer as a few matrix products in BLAS, the ring as a gather, and the adjoint method."""
+"""A layer as a few matrix products in BLAS, the ring as a gather, and the adjoint method."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
 def pauli_table(n_wires):
-    """Takes the real view of a matrix conj(bra_i) ket_j to Im ⟨bra|P|ket⟩ for each wire's Paulis."""
+    """Takes the real view of conj(bra_i) ket_j to Im ⟨bra|P|ket⟩ for each wire's Paulis."""
     words = [
         kronecker([pauli if other == wire else np.eye(2) for other in range(n_wires)])
         for wire in range(n_wires)

@@ -51,7 +51,10 @@ def ring_sources(n_qubits):
 
 def rot_matrices(weights, xp):
     phi, theta, omega = xp.moveaxis(weights, -1, 0) / 2
-    stay, flip = xp.cos(theta) * xp.exp(-1j * (omega + phi)), xp.sin(theta) * xp.exp(1j * (omega - phi))
+    stay, flip = (
+        xp.cos(theta) * xp.exp(-1j * (omega + phi)),
+        xp.sin(theta) * xp.exp(1j * (omega - phi)),
+    )
     entries = xp.stack([stay, -flip.conj(), flip, stay.conj()], axis=-1)
     return entries.reshape(*stay.shape, 2, 2)
 

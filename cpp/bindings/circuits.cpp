@@ -67,11 +67,10 @@ engine::Rows<T> output(Result<T>& array, size_t n_rows, size_t width) {
 std::shared_ptr<engine::Buffer> run_program(
     const engine::Program& program, size_t n_rows, const std::vector<CArray<double>>& tables,
     const CArray<std::int64_t>& columns, const Optional<Complex>& initial,
-    const py::object& threads_that_fit, const std::optional<Pairs>& words,
-    Result<Complex> states, Result<double> values, const Optional<double>& seeds,
-    const Optional<Complex>& bras, const Optional<std::int64_t>& targets, Result<double> jacobian,
-    Result<Complex> initial_bras, Result<Complex> tangents, bool saves, const engine::Buffer* saved,
-    const py::object& progress) {
+    const py::object& threads_that_fit, const std::optional<Pairs>& words, Result<Complex> states,
+    Result<double> values, const Optional<double>& seeds, const Optional<Complex>& bras,
+    const Optional<std::int64_t>& targets, Result<double> jacobian, Result<Complex> initial_bras,
+    Result<Complex> tangents, bool saves, const engine::Buffer* saved, const py::object& progress) {
   const size_t length = size_t{1} << program.n_qubits;
   engine::Job job;
   job.n_rows = n_rows;
@@ -117,7 +116,8 @@ const Area area([](py::module_& m) {
   py::class_<engine::Program>(m, "Program")
       .def(py::init(&make_program), "n_qubits"_a, "mixed"_a, "n_slots"_a, "gates"_a)
       .def("along", &engine::Program::along, "slots"_a)
-      .def("run", &run_program, "n_rows"_a, "tables"_a, "columns"_a, "initial"_a, "threads_that_fit"_a = none, py::kw_only(), "words"_a = none,
+      .def("run", &run_program, "n_rows"_a, "tables"_a, "columns"_a, "initial"_a,
+           "threads_that_fit"_a = none, py::kw_only(), "words"_a = none,
            "states"_a.noconvert() = none, "values"_a.noconvert() = none, "seeds"_a = none,
            "bras"_a = none, "targets"_a = none, "jacobian"_a.noconvert() = none,
            "initial_bras"_a.noconvert() = none, "tangents"_a.noconvert() = none, "saves"_a = false,

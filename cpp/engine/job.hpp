@@ -30,7 +30,8 @@ struct Job {
   size_t n_seeds = 0;
   Rows<const double> seeds;
   Rows<const Complex> bras;
-  /// The column that each slot's derivative adds to, if not negative. Empty if no derivative is wanted.
+  /// The column that each slot's derivative adds to, if not negative. Empty if no derivative is
+  /// wanted.
   std::vector<std::ptrdiff_t> targets;
   size_t n_targets = 0;
   Rows<double> jacobian;       ///< n_seeds x n_targets, which must start as zeros

@@ -35,14 +35,16 @@ Layout::Layout(const Program& program, const Job& job, const Schedule& schedule)
   has_identity = program.mixed && job.words;
 
   n_items = job.tangents ? job.n_targets : job.n_seeds;
-  const size_t most_carried = std::clamp<size_t>(kMaxCarriedAmplitudes / full_stack, 1, kMaxCarried);
+  const size_t most_carried =
+      std::clamp<size_t>(kMaxCarriedAmplitudes / full_stack, 1, kMaxCarried);
   n_carried = std::min(n_items, keeps ? 1 : most_carried);
   // Seeds share their forward pass, unless there are too few stacks to go round.
   const size_t n_shares = ceil_div(thread_count(), n_stacks);
   task_items = job.tangents ? n_carried : ceil_div(n_items, n_shares);
   n_parts = n_items == 0 ? 1 : ceil_div(n_items, task_items);
 
-  const double passes = (job.saved ? 0 : 1) + (job.tangents ? 0.5 : 2) * static_cast<double>(n_items);
+  const double passes =
+      (job.saved ? 0 : 1) + (job.tangents ? 0.5 : 2) * static_cast<double>(n_items);
   operations = passes * static_cast<double>(job.n_rows) *
                static_cast<double>(schedule.ops.size() + 4) *
                (static_cast<double>(length) + kCallAmplitudes);

@@ -11,7 +11,8 @@ namespace hqnn::engine {
 namespace {
 
 // Past the first, 30 MiB, the C library takes fresh pages, which cost what a second forward pass
-// does. The second bounds what a model that calls its circuit many times holds until its backward pass.
+// does. The second bounds what a model that calls its circuit many times holds until its backward
+// pass.
 constexpr size_t kMaxSavedAmplitudes = size_t{15} << 17, kMaxAllSavedAmplitudes = size_t{1} << 23;
 std::atomic<size_t> n_saved_amplitudes{0};
 // A thread takes neighbouring tasks together, or two would clear the same new page of the results.

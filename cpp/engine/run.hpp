@@ -11,8 +11,8 @@ namespace hqnn::engine {
 /// It may throw.
 using ThreadsThatFit = std::function<size_t(size_t bytes, size_t n_threads)>;
 
-/// Fills the job's results, on up to `thread_count()` threads. A row's results are the same bits for
-/// any number of threads, and beside any other rows.
+/// Fills the job's results, on up to `thread_count()` threads. A row's results are the same bits
+/// for any number of threads, and beside any other rows.
 ///
 /// Returns the states that `job.saves` asks for, or null where they would take too much memory.
 /// Throws std::invalid_argument if the parts of the job do not go together.

@@ -47,7 +47,8 @@ std::vector<const Gate*> gates_before(const Program& program, std::vector<Term>&
     const Gate* gate = &program.gates[index];
     const auto clashes = [&](size_t bit) { return clash(met[bit], gate->letters(bit)); };
     if (std::ranges::none_of(gate->bits, clashes)) continue;
-    if ((gate->mask() & later) == 0 && (gate->method == Method::CNOT || gate->method == Method::CZ)) {
+    if ((gate->mask() & later) == 0 &&
+        (gate->method == Method::CNOT || gate->method == Method::CZ)) {
       for (Term& word : words) conjugate(word, *gate);
       for (const size_t bit : gate->bits) met[bit] = letters_of(words, bit);
     } else {

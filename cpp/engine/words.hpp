@@ -34,7 +34,8 @@ class Words {
     }
   }
 
-  /// Adds Σ weight(word, row) word |source> to each target. Words that `is_used` refuses cost nothing.
+  /// Adds Σ weight(word, row) word |source> to each target. Words that `is_used` refuses cost
+  /// nothing.
   template <class IsUsed, class Weight>
   void add(Complex* targets, const Complex* sources, Shape shape, double* lines, IsUsed is_used,
            Weight weight) const {

@@ -60,7 +60,8 @@ void Worker::run(size_t task) {
 }
 
 Complex* Worker::kept(size_t reading) const {
-  if (shared_) return shared_ + first_row_ * (layout_.n_kept + 1) * layout_.length + reading * size_;
+  if (shared_)
+    return shared_ + first_row_ * (layout_.n_kept + 1) * layout_.length + reading * size_;
   return carried(layout_.n_carried + layout_.has_identity + reading);
 }
 
@@ -142,7 +143,8 @@ void Worker::add_slopes(const Reading& reading, const Complex* bra, const Comple
   const auto lives = [&](const Slope& slope) { return is_live[slope.op] != 0; };
   if (std::ranges::any_of(reading.of_terms, lives)) {
     reading.terms.overlaps(bra, ket, shape, lines_.get(), [&](size_t term, size_t row, double x) {
-      if (const Slope& slope = reading.of_terms[term]; lives(slope)) jacobian[row][slope.target] += x;
+      if (const Slope& slope = reading.of_terms[term]; lives(slope))
+        jacobian[row][slope.target] += x;
     });
   }
 

@@ -1,4 +1,4 @@
-"""Prints a digest of a circuit of every gate. It needs only NumPy, so an emulator runs it quickly."""
+"""Prints a digest of a circuit of every gate. It needs only NumPy, so it is quick to emulate."""
 
 import numpy as np
 

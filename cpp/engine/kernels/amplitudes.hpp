@@ -18,7 +18,8 @@ struct Shape {
   std::size_t height;
 };
 
-/// Maps that share one pass: word w takes s to the state of (-1)^popcount(j & signs[w]) s[j ^ flips].
+/// Maps that share one pass: word w takes s to the state of (-1)^popcount(j & signs[w]) s[j ^
+/// flips].
 struct WordGroup {
   std::size_t flips;
   const std::size_t* signs;

@@ -51,25 +51,42 @@ void apply(Method method, Registers registers, const std::vector<size_t>& wires,
       if (wires.size() == 1) return with_matrix(Fastest::applySingleQubitOp<double>);
       if (wires.size() == 2) return with_matrix(Scalar::applyTwoQubitOp<double>);
       return with_matrix(Scalar::applyMultiQubitOp<double>);
-    case Method::Multiplexed: return with_matrix(Fastest::applySingleQubitOp<double>, 1);
-    case Method::CNOT: return fixed(Fastest::applyCNOT<double>);
-    case Method::CY: return fixed(Fastest::applyCY<double>);
-    case Method::CZ: return fixed(Fastest::applyCZ<double>);
-    case Method::SWAP: return fixed(Fastest::applySWAP<double>);
-    case Method::Toffoli: return fixed(Scalar::applyToffoli<double>);
-    case Method::CSWAP: return fixed(Scalar::applyCSWAP<double>);
-    case Method::CRX: return with_angle(Fastest::applyCRX<double, double>);
-    case Method::CRY: return with_angle(Fastest::applyCRY<double, double>);
-    case Method::CRZ: return with_angle(Fastest::applyCRZ<double, double>);
+    case Method::Multiplexed:
+      return with_matrix(Fastest::applySingleQubitOp<double>, 1);
+    case Method::CNOT:
+      return fixed(Fastest::applyCNOT<double>);
+    case Method::CY:
+      return fixed(Fastest::applyCY<double>);
+    case Method::CZ:
+      return fixed(Fastest::applyCZ<double>);
+    case Method::SWAP:
+      return fixed(Fastest::applySWAP<double>);
+    case Method::Toffoli:
+      return fixed(Scalar::applyToffoli<double>);
+    case Method::CSWAP:
+      return fixed(Scalar::applyCSWAP<double>);
+    case Method::CRX:
+      return with_angle(Fastest::applyCRX<double, double>);
+    case Method::CRY:
+      return with_angle(Fastest::applyCRY<double, double>);
+    case Method::CRZ:
+      return with_angle(Fastest::applyCRZ<double, double>);
     case Method::ControlledPhaseShift:
       return with_angle(Fastest::applyControlledPhaseShift<double, double>);
-    case Method::IsingXX: return with_angle(Fastest::applyIsingXX<double, double>);
-    case Method::IsingXY: return with_angle(Fastest::applyIsingXY<double, double>);
-    case Method::IsingYY: return with_angle(Fastest::applyIsingYY<double, double>);
-    case Method::IsingZZ: return with_angle(Fastest::applyIsingZZ<double, double>);
-    case Method::MultiRZ: return with_angle(Scalar::applyMultiRZ<double, double>);
-    case Method::SingleExcitation: return with_angle(Scalar::applySingleExcitation<double, double>);
-    case Method::DoubleExcitation: return with_angle(Scalar::applyDoubleExcitation<double, double>);
+    case Method::IsingXX:
+      return with_angle(Fastest::applyIsingXX<double, double>);
+    case Method::IsingXY:
+      return with_angle(Fastest::applyIsingXY<double, double>);
+    case Method::IsingYY:
+      return with_angle(Fastest::applyIsingYY<double, double>);
+    case Method::IsingZZ:
+      return with_angle(Fastest::applyIsingZZ<double, double>);
+    case Method::MultiRZ:
+      return with_angle(Scalar::applyMultiRZ<double, double>);
+    case Method::SingleExcitation:
+      return with_angle(Scalar::applySingleExcitation<double, double>);
+    case Method::DoubleExcitation:
+      return with_angle(Scalar::applyDoubleExcitation<double, double>);
   }
 }
 

@@ -107,7 +107,8 @@ struct Circuit {
         Amplitudes& m = gates.back().matrix;
         m[0] = 1, m[3] = 0.19, m[5] = m[10] = 0.9, m[15] = 0.81;
       }
-      for (size_t row = 1; slot % 2 == 1 && row < n_rows; ++row) angles(row, slot) = angles(0, slot);
+      for (size_t row = 1; slot % 2 == 1 && row < n_rows; ++row)
+        angles(row, slot) = angles(0, slot);
     }
   }
 

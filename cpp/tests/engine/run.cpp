@@ -13,14 +13,16 @@ constexpr double kStep = 1e-5, kDifferenceError = 1e-8;
 
 /// With a last stack that is not full, and with states that are cut into blocks.
 std::vector<Circuit> circuits() {
-  return {{1, 6, 3},        {2, 20, 5},       {3, 30, 131},    {5, 40, 3},
-          {9, 24, 3},       {15, 10, 1},      {2, 12, 3, true}, {6, 24, 19, true}};
+  return {{1, 6, 3},  {2, 20, 5},  {3, 30, 131},     {5, 40, 3},
+          {9, 24, 3}, {15, 10, 1}, {2, 12, 3, true}, {6, 24, 19, true}};
 }
 
 /// Asks for each word's derivatives by every slot.
 struct Slopes {
   Slopes(const Circuit& circuit, Job given)
-      : job(std::move(given)), values{job.n_rows, 3}, jacobian{job.n_rows, 3 * circuit.angles.cols} {
+      : job(std::move(given)),
+        values{job.n_rows, 3},
+        jacobian{job.n_rows, 3 * circuit.angles.cols} {
     job.words = circuit.words();
     job.n_targets = circuit.angles.cols;
     job.targets.assign(job.angles.size(), -1);
@@ -65,7 +67,8 @@ TEST(Engine, StatesAndTangentsMatchTextbookMatrices) {
       const Amplitudes below = circuit.state(row, slot, -kStep);
       for (size_t i = 0; i < length; ++i) slope[i] = (slope[i] - below[i]) / (2 * kStep);
       Complex along = 0;
-      for (size_t i = 0; !circuit.mixed && i < length; ++i) along += std::conj(states(row, i)) * slope[i];
+      for (size_t i = 0; !circuit.mixed && i < length; ++i)
+        along += std::conj(states(row, i)) * slope[i];
       for (size_t i = 0; i < length; ++i) slope[i] -= along * states(row, i);
       EXPECT_LT(distance(&tangents(slot * job.n_rows + row, 0), slope), kDifferenceError) << slot;
     }
@@ -82,7 +85,8 @@ TEST(Engine, ExpectationsAndTheirSlopesMatchDifferences) {
       const Amplitudes below = circuit.state(row, slot, -kStep);
       for (size_t w = 0; w < 3; ++w) {
         const Word word = circuit.words()[w];
-        const double high = circuit.expectation(word, above), low = circuit.expectation(word, below);
+        const double high = circuit.expectation(word, above),
+                     low = circuit.expectation(word, below);
         EXPECT_NEAR(found.values(row, w), (high + low) / 2, kDifferenceError);
         EXPECT_NEAR(found.jacobian(row, w * n_slots + slot), (high - low) / (2 * kStep),
                     kDifferenceError)
@@ -134,7 +138,8 @@ TEST(Engine, SavedStatesGiveTheBitsOfASecondForwardPass) {
 }
 
 TEST(Engine, AnyNumberOfThreadsGivesTheSameBits) {
-  for (const Circuit& circuit : {Circuit(7, 60, 100), Circuit(14, 40, 1), Circuit(8, 40, 30, true)}) {
+  for (const Circuit& circuit :
+       {Circuit(7, 60, 100), Circuit(14, 40, 1), Circuit(8, 40, 30, true)}) {
     expect_same_for_any_thread_count(
         [&] { return Slopes(circuit, circuit.job()).fill(circuit.program()).jacobian.values; });
   }
@@ -184,7 +189,8 @@ TEST(Engine, MalformedGatesAreRefused) {
       {"matrix", {"Unitary", {0, 1}, false, {1, 0, 0, 1}}},
       {"use of a matrix", {"Channel", {0}, false, {1, 0, 0, 1}}},
   };
-  for (const auto& bad : cases) expect_refusal(bad.first, [&] { Program(2, false, 1, {bad.second}); });
+  for (const auto& bad : cases)
+    expect_refusal(bad.first, [&] { Program(2, false, 1, {bad.second}); });
 }
 
 }  // namespace

@@ -18,4 +18,5 @@ def row_blocks(n_rows: int, row_bytes: int, budget: int = BLOCK_BYTES) -> list[s
 
 def take_rows(value: Table, block: Any) -> Table:
     """Some rows of a tensor or an array. A single row stands for all."""
-    return value if len(value) == 1 else value[block]
+    rows: Table = value if len(value) == 1 else value[block]
+    return rows

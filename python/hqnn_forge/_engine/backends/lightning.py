@@ -17,7 +17,7 @@ from .jobs import Job, Reduce
 from .operation import simulate
 from .simulation import Simulation, sources_of, targets_of
 
-_PURE = Backend("fast: Lightning, driven directly", 3e-10, keeps_states=False)
+_PURE = Backend("fast: Lightning, driven directly", 1.5e-10, keeps_states=False)
 _MIXED = _PURE._replace(description=f"{_PURE.description}, on density matrices")
 
 

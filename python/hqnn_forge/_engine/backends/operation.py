@@ -84,15 +84,16 @@ class _PlainRun(Function):
     def forward(ctx: Any, simulation: Simulation, *sources: Tensor | None) -> Tensor:
         ctx.simulation = simulation
         ctx.save_for_backward(*sources)
-        wanted = _positions(ctx.needs_input_grad[1 : 1 + simulation.group_size(sources)])
+        ctx.needed = ctx.needs_input_grad[1:]  # the states suit these derivatives and no others
+        wanted = _positions(ctx.needed[: simulation.group_size(sources)])
         results, ctx.states = simulation.results_and_states(sources, wanted)
         return results
 
     @staticmethod
     @taking_batched_gradients
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        states, ctx.states, needed = ctx.states, None, ctx.needs_input_grad[1:]
-        return None, *_pull_back(ctx.simulation, ctx.saved_tensors, cotangent, needed, states)
+        states, ctx.states = ctx.states, None
+        return None, *_pull_back(ctx.simulation, ctx.saved_tensors, cotangent, ctx.needed, states)
 
 
 class _Slopes(Function):
@@ -138,7 +139,7 @@ class _Slopes(Function):
             if needs_cotangents:
                 by_cotangent.append(simulate(deeper, along))
             parts = _pull_back(deeper, along, cotangents[:, number], needed + [False] * size)
-            totals = [b if a is None else a + b for a, b in zip(totals, parts, strict=False)]
+            totals = list(map(_sum, totals, parts))
         return None, None, torch.stack(by_cotangent, dim=1) if by_cotangent else None, *totals
 
     @staticmethod
@@ -158,6 +159,12 @@ def _save(ctx: Any, tensors: Sources) -> None:
     ctx.set_materialize_grads(False)  # a direction of zeros would cost as much as any other
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
+
+
+def _sum(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    if a is None or b is None:
+        return b if a is None else a
+    return a + b
 
 
 def _positions(flags: Sequence[bool]) -> tuple[int, ...]:

@@ -178,7 +178,12 @@ class Simulation(NamedTuple):
         )
 
     def _sweep_measured(
-        self, job: Job, cotangents: Tensor | None, targets: NDArray[Any], found: dict[str, Any], saved: SavedStates | None
+        self,
+        job: Job,
+        cotangents: Tensor | None,
+        targets: NDArray[Any],
+        found: dict[str, Any],
+        saved: SavedStates | None,
     ) -> Tensor:
         """Derivatives of any other measurement, from torch's derivative of it by the state."""
         outputs = []
