@@ -7,12 +7,13 @@ APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-cpp fuzz lint docs bench bench-cpp develop cpp-tools
+.PHONY: demo test test-cpp fuzz lint docs bench bench-cpp evidence develop cpp-tools
 
 demo: .venv/installed
 	$(BIN)/python examples/breast_cancer.py
 	$(BIN)/python examples/recurrent_digits.py
 	$(BIN)/python examples/path_kernel.py
+	$(BIN)/python examples/does_the_circuit_help.py
 
 test: .venv/installed
 	$(INSTALL) --group test
@@ -47,6 +48,9 @@ lint: .venv/installed
 bench: $(BENCH)/installed build/catalyst-env/installed build/bench/hqnn_bench
 	$(BENCH)/bin/python -m bench
 	$(BENCH)/bin/python -m bench --write
+
+evidence: .venv/installed
+	$(BIN)/python -m bench.findings
 
 # The packages that we are timed against stay out of .venv.
 $(BENCH)/installed: $(SOURCES)

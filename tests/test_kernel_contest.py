@@ -18,7 +18,7 @@ from hqnn_forge.cli import main
 from hqnn_forge.encoding import IsingEncodingLayer
 from hqnn_forge.kernels import PathKernelClassifier
 from hqnn_forge.study import kernel_contest
-from hqnn_forge.study.contest_result import Score
+from hqnn_forge.study._validation import Score
 
 QUICK = {"layers": 2, "epochs": 10, "folds": 3}
 

@@ -35,20 +35,20 @@ def ours_and_task(kind, n_qubits, n_rows):
         return [qml.expval(qml.Z(wire)) for wire in wires]
 
     shapes = {"weights": (N_LAYERS, n_qubits, 3)}
-    layer = as_layer(circuit, shapes, n_features=n_qubits, static=True).double()
+    layer = as_layer(circuit, shapes, n_features=n_qubits, static=True)
     x, head, y = (rng.uniform(-3, 3, shape) for shape in [(n_rows, n_qubits), n_qubits, n_rows])
-    task = Task(kind, x, layer.weights.numpy(force=True), head, y)
-    if kind == "states":
-        return partial(kernels.encoded_states, x, layer), task
     if kind == "variance":
         task = Task(kind, *angle_draws(layer, n_rows), np.eye(n_qubits)[0], y)
         return lambda: diagnostics.gradient_variance(layer, n_rows).per_parameter, task
+    task = Task(kind, x, layer.double().weights.numpy(force=True), head, y)
+    if kind == "states":
+        return partial(kernels.encoded_states, x, layer), task
     inputs, head, y = torch.tensor(x, requires_grad=True), torch.tensor(head), torch.tensor(y)
 
     def step():
         loss = (layer(inputs) @ head - y).square().sum()
         by_weights, by_inputs = torch.autograd.grad(loss, [layer.weights, inputs])
-        return np.concatenate([[loss.item()], by_weights.numpy().flat, by_inputs.numpy().flat])
+        return np.concatenate([loss.item(), by_weights.numpy(), by_inputs.numpy()], axis=None)
 
     return step, task
 

@@ -182,10 +182,10 @@ Program::Program(size_t n_qubits, bool mixed, size_t n_slots,
       index += 2;
     } else if (name == "Unitary" || name == "Channel") {
       expect(bits.size() < 32 && matrix.size() == size_t{1} << 2 * bits.size(), "matrix");
-      expect(!inverse && slots.empty() && (mixed || name == "Unitary"), "use of a matrix");
+      expect(!inverse && slots.empty(), "use of a matrix");
       const auto nature = name == "Unitary" ? Gate::unitary : Gate::channel;
       Gate gate{.method = Method::Matrix, .bits = bits, .nature = nature, .matrix = matrix};
-      if (nature == Gate::channel) {
+      if (mixed && nature == Gate::channel) {
         add_channel(gates, std::move(gate));
       } else {
         gates.push_back(std::move(gate));

@@ -106,6 +106,30 @@ void Stack::apply_in_block(std::span<const Op> ops, Complex* block, size_t block
   }
 }
 
+void Stack::set_wires(const Gate& gate, size_t register_qubits) {
+  wires_.resize(gate.bits.size());
+  for (size_t k = 0; k < wires_.size(); ++k) wires_[k] = register_qubits - 1 - gate.bits[k];
+}
+
+// Each call takes a sine, which costs more than a narrow row. So neighbours that have the same
+// angle, as the rows of one set of weights do, share a call.
+void Stack::apply_by_angle(const Gate& gate, Complex* states, bool adjoint) {
+  const Rows<const double> column = job_.angles[*gate.slot];
+  const Rows<const double> angles{column[first_row_], column.stride};
+  for (size_t row = 0; row < n_rows_;) {
+    size_t end = row + 1;
+    while (end < n_rows_ && *angles[end] == *angles[row]) ++end;
+    size_t row_qubits = std::bit_width(end - row) - 1, count = 1;
+    if (row_qubits == 0) {  // all the lone rows that follow go along
+      while (row + count + 1 < n_rows_ && *angles[row + count] != *angles[row + count + 1]) ++count;
+    }
+    set_wires(gate, n_qubits_ + row_qubits);
+    lightning_.apply(gate.method, {states + (row << n_qubits_), count, n_qubits_ + row_qubits},
+                     wires_, adjoint, angles[row], angles.stride);
+    row += count << row_qubits;
+  }
+}
+
 void Stack::apply_op(const Op& op, Complex* block, size_t block_qubits, Way way) {
   const Gate& gate = *op.gate;
   const bool varies = varies_[&op - schedule_.ops.data()];
@@ -118,8 +142,8 @@ void Stack::apply_op(const Op& op, Complex* block, size_t block_qubits, Way way)
     return lightning_.apply(gate.method, registers, wires_, adjoint, doubles(gate.matrix.data()),
                             kMatrixDoubles);
   }
-  wires_.resize(gate.bits.size());
-  for (size_t k = 0; k < wires_.size(); ++k) wires_[k] = registers.n_qubits - 1 - gate.bits[k];
+  if (varies && !op.is_run()) return apply_by_angle(gate, block, adjoint != gate.inverse);
+  set_wires(gate, registers.n_qubits);
 
   if (op.is_run()) {
     const double* matrices = matrices_of(op);

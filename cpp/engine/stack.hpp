@@ -38,6 +38,8 @@ class Stack {
     return matrices_.get() + op.run * height_ * kernels::kMatrixDoubles;
   }
   void apply_in_block(std::span<const Op> ops, Complex* block, size_t block_qubits, Way way);
+  void set_wires(const Gate& gate, size_t register_qubits);
+  void apply_by_angle(const Gate& gate, Complex* states, bool adjoint);
   void apply_op(const Op& op, Complex* block, size_t block_qubits, Way way);
 
   const Schedule& schedule_;

@@ -7,6 +7,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ._checks import to_numpy
+from ._limits import MAX_CLASSES
+
+MAX_SMALL_CLASSES = 20
+
+
+def are_real_targets(values: NDArray[Any]) -> bool:
+    """Whether numbers are measurements: not whole, or of so many values that few rows share one."""
+    distinct = np.unique(values[np.isfinite(values)])
+    is_float = values.dtype.kind == "f"
+    if len(distinct) > 2 and is_float and (distinct % 1 != 0).any():
+        return True
+    most = max(MAX_SMALL_CLASSES, values.size // (5 if is_float else 2))
+    return len(distinct) > min(most, MAX_CLASSES)
 
 
 def numbered_classes(y: Any, n_rows: int, *, sort: bool) -> tuple[NDArray[np.intp], NDArray[Any]]:

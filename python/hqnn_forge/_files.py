@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".json")
 REPORT_SUFFIXES = (".html", ".json")
 
 

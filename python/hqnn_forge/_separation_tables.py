@@ -20,11 +20,11 @@ _MEASURES = {  # the full name, and a short one for a column's heading
 def separation_table(records: Mapping[str, Record], class_sizes: Sequence[int]) -> Cells:
     """Separation measures of the same two classes: a row a measure, a column a record."""
     widths = dict.fromkeys(record["n_features"] for record in records.values())
-    # The Fisher ratio of two classes that do not differ averages d (1/n0 + 1/n1), not 0.
-    chance = [figure(width * sum(1 / size for size in class_sizes), 2) for width in widths]
+    chance = [_chance_fisher_ratio(width, class_sizes) for width in widths]
+    by_chance = f"about {' and '.join(filter(None, chance))} by chance"
     references = {
         "distance_ratio": "about 1 by chance",
-        "fisher_ratio": f"about {' and '.join(chance)} by chance",
+        "fisher_ratio": by_chance if all(chance) else "too few rows for a chance level",
         "effective_rank": f"at most {' and '.join(map(figure, widths))}",
         "kernel_alignment": "at most 1",
     }
@@ -33,6 +33,18 @@ def separation_table(records: Mapping[str, Record], class_sizes: Sequence[int]) 
         cells = [_with_error(record, key) for record in records.values()]
         rows.append([name, *cells, references.get(key, "")])
     return rows, "<" + ">" * len(records) + "<"
+
+
+def _chance_fisher_ratio(width: int, class_sizes: Sequence[int]) -> str | None:
+    """Its mean for two classes that do not differ, from Hotelling's T².
+
+    None with hardly more rows than columns, where random labels score anything up to infinity.
+    """
+    n_rows = sum(class_sizes)
+    if n_rows - width < 6:
+        return None
+    inflation = (n_rows - 2) / (n_rows - width - 3)
+    return figure(inflation * width * sum(1 / size for size in class_sizes), 2)
 
 
 def separation_table_by_class(records: Mapping[str, Record]) -> Cells:

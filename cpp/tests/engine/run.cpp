@@ -187,7 +187,7 @@ TEST(Engine, MalformedGatesAreRefused) {
       {"number of angles", {"RX", {0}}},
       {"slots", {"RX", {0}, false, {}, {1}}},
       {"matrix", {"Unitary", {0, 1}, false, {1, 0, 0, 1}}},
-      {"use of a matrix", {"Channel", {0}, false, {1, 0, 0, 1}}},
+      {"use of a matrix", {"Channel", {0}, true, {1, 0, 0, 1}}},
   };
   for (const auto& bad : cases)
     expect_refusal(bad.first, [&] { Program(2, false, 1, {bad.second}); });

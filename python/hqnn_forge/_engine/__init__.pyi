@@ -21,6 +21,7 @@ from .model.accelerate import HandledForward as HandledForward
 from .model.accelerate import OnEngine as OnEngine
 from .model.accelerate import accelerate as accelerate
 from .model.accelerate import as_layer as as_layer
+from .model.changes import angles_at as angles_at
 from .model.changes import changing_operations as changing_operations
 from .model.circuit import Circuit as Circuit
 from .model.inputs import ROW_FORMS as ROW_FORMS
@@ -41,12 +42,15 @@ from .model.parameters import Vector as Vector
 from .model.parameters import split_columns as split_columns
 from .model.parameters import trainable_or_all as trainable_or_all
 from .model.passes import Forward as Forward
+from .model.passes import quiet_vmap as quiet_vmap
 from .model.replay import Replay as Replay
 from .model.replay import Rows as Rows
 from .model.replay import replay_of as replay_of
 from .model.survey import has_forward as has_forward
 from .model.survey import spread_rows as spread_rows
 from .model.survey import torch_layers as torch_layers
+from .model.training import StandIn as StandIn
+from .model.training import training_pass as training_pass
 from .program.channels import superoperator as superoperator
 from .program.program import light_cone as light_cone
 from .trace.decomposition import decompose as decompose
@@ -54,6 +58,7 @@ from .trace.decomposition import parameters_of as parameters_of
 from .trace.decomposition import parts_of as parts_of
 from .trace.decomposition import with_replaced as with_replaced
 from .trace.devices import check_local as check_local
+from .trace.devices import expendable as expendable
 from .trace.devices import own_transforms as own_transforms
 from .trace.functions import BuiltIn as BuiltIn
 from .trace.functions import Static as Static

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 exclusively = threading.RLock()
 """Held while circuits are built: PennyLane has one recording state for all threads, and a
-diagnostic borrows its model. Lightning holds the GIL, so threads lose nothing by taking turns."""
+diagnostic borrows its model. The core spreads each call over the cores, so little is lost."""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hqnn_forge._limits import MAX_CLASSES
 from hqnn_forge._text import listed
 
-from .source import folded
+from .source import as_number, folded
 
 _MISSING = {"", "na", "nan", "n/a", "#n/a", "<na>", "null", "?"}
 
@@ -40,6 +40,23 @@ class LabelReader:
                 raise ValueError(f"{self._place(code)}: the label is missing{shown}")
         self._counts += np.bincount(codes, minlength=MAX_CLASSES)
         self._blocks.append(codes.astype(np.int16))
+
+    def measurements(self, cells: NDArray[Any], decimal_comma: bool) -> NDArray[np.float64] | None:
+        """The whole column as real targets, or None if it holds classes."""
+        from hqnn_forge._classes import are_real_targets
+
+        texts = [cell.replace(",", ".") if decimal_comma else cell for cell in cells.tolist()]
+        values = np.array([as_number(text) for text in texts], np.float64)
+        is_number = np.isfinite(values)
+        if is_number.mean() < 0.5 or not are_real_targets(values[is_number]):
+            return None
+        if not is_number.all():
+            row = int(is_number.argmin())
+            raise ValueError(
+                f"data row {row + 1:,}, column {self._column!r}: "
+                f"the target {str(cells[row])!r} is not a finite number"
+            )
+        return values
 
     def finish(self) -> tuple[NDArray[np.int16], tuple[str, ...], list[str]]:
         """Each row's class, the classes' names in ascending order, and notes on merged ones."""

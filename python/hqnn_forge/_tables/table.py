@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,7 @@ class Table:
         The labels in ascending order, each in its most common spelling.
     notes : tuple of str
         What the reader decided that the user should hear of.
+    real_targets : ndarray of shape (n_rows,), or None
     """
 
     features: NDArray[np.float64]
@@ -48,10 +50,15 @@ class Table:
     labels: NDArray[np.int16] | None
     classes: tuple[str, ...]
     notes: tuple[str, ...]
+    real_targets: NDArray[np.float64] | None = None
 
-    def label_names(self) -> NDArray[np.object_] | None:
-        """Each row's class by name."""
-        return None if self.labels is None else np.array(self.classes, dtype=object)[self.labels]
+    def targets(self) -> NDArray[Any] | None:
+        """Each row's real target, or its class: as a number if all are numbers, else by name."""
+        if self.labels is None:
+            return self.real_targets
+        if all(re.fullmatch(r"0|[1-9]\d{0,8}", name) for name in self.classes):
+            return np.array(self.classes).astype(np.int64)[self.labels]
+        return np.array(self.classes, dtype=object)[self.labels]
 
 
 def read_table(
@@ -61,6 +68,7 @@ def read_table(
     drop: Sequence[str] = (),
     decimal_comma: bool = False,
     stream: bool = False,
+    takes_real_targets: bool = False,
 ) -> Table:
     """Read a local CSV, TSV, Parquet or ``.npz`` file.
 
@@ -77,6 +85,8 @@ def read_table(
     stream : bool
         Pass the features in blocks to a temporary file, which goes with the result.
         Files above 64 MB are always streamed.
+    takes_real_targets : bool
+        Whether a label column of measurements gives `real_targets`, in place of `labels`.
 
     Raises
     ------
@@ -89,7 +99,8 @@ def read_table(
     try:
         with _open(path, label, decimal_comma) as source:
             stream = stream or path.stat().st_size > _LARGE_FILE_BYTES
-            return _read(source, assign_roles(source.names, label, drop), stream)
+            roles = assign_roles(source.names, label, drop)
+            return _read(source, roles, stream, takes_real_targets, decimal_comma)
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from error
 
@@ -111,9 +122,12 @@ def _open(path: Path, label: str | None, decimal_comma: bool) -> Iterator[Source
             yield DelimitedFile(connection, path, label, decimal_comma)
 
 
-def _read(source: Source, roles: Roles, stream: bool) -> Table:
+def _read(
+    source: Source, roles: Roles, stream: bool, takes_real_targets: bool, decimal_comma: bool
+) -> Table:
     columns = tuple(source.feature_names(roles))
     reader = None if roles.label is None else LabelReader(source.names[roles.label])
+    held: list[NDArray[Any]] = []  # only the whole column shows whether it holds classes
 
     def checked_blocks(update: _progress.Update) -> Iterator[NDArray[np.float64]]:
         n_rows = 0
@@ -123,7 +137,9 @@ def _read(source: Source, roles: Roles, stream: bool) -> Table:
                 problem = _problem(source.cell(roles, n_rows + row, feature))
                 place = f"data row {n_rows + row + 1:,}, column {columns[feature]!r}"
                 raise ValueError(f"{place}: {problem}")
-            if reader is not None and block.labels is not None:
+            if takes_real_targets and block.labels is not None:
+                held.append(block.labels)
+            elif reader is not None and block.labels is not None:
                 reader.add(block.labels, n_rows)
             n_rows += len(block.features)
             update(block.share_read)
@@ -136,9 +152,15 @@ def _read(source: Source, roles: Roles, stream: bool) -> Table:
             features = _on_disk(checked_blocks(update), len(columns))
         else:
             [features] = checked_blocks(update)
-    labels, classes, notes = (None, (), []) if reader is None else reader.finish()
+    real_targets = None
+    if reader is not None and held:
+        real_targets = reader.measurements(np.concatenate(held), decimal_comma)
+        if real_targets is None:
+            reader.add(np.concatenate(held), 0)
+    has_classes = reader is not None and real_targets is None
+    labels, classes, notes = reader.finish() if reader and has_classes else (None, (), [])
     notes += [f"column {i + 1} is left out as an unnamed row index" for i in roles.index]
-    return Table(features, columns, labels, classes, (*source.notes, *notes))
+    return Table(features, columns, labels, classes, (*source.notes, *notes), real_targets)
 
 
 def _on_disk(blocks: Iterable[NDArray[np.float64]], width: int) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from . import terminal
+from .ablate import ablate
 from .diagnose import diagnose
 from .path_kernel import path_kernel
 from .separation import separation
@@ -17,6 +18,7 @@ INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 app.command()(diagnose)
+app.command()(ablate)
 app.command()(separation)
 app.command()(path_kernel)
 app.command()(xor_study)

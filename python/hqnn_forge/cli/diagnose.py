@@ -1,6 +1,5 @@
 """``hqnn-forge diagnose``: the full report on a model."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -25,7 +24,7 @@ def diagnose(
         Path | None,
         typer.Option(metavar="FILE", help="The model's inputs: a CSV, TSV, Parquet or .npz table."),
     ] = None,
-    label: options.OptionalLabel = None,
+    label: Annotated[str | None, options.TARGETS] = None,
     drop: options.Drop = None,
     decimal_comma: options.DecimalComma = False,
     likelihood: Annotated[
@@ -45,26 +44,29 @@ def diagnose(
     """Say what is wrong with a model, or compare several."""
     if data is None and (label is not None or drop or decimal_comma):
         raise ValueError("--label, --drop and --decimal-comma describe a table; pass --data too")
-    if len(set(models)) < len(models):
-        raise ValueError(f"each MODEL must be given once, got {' '.join(models)}")
-    if jobs == 0:
-        raise ValueError("--jobs must be a number of processes, or -1 for every core; got 0")
+    options.check_models_and_jobs(models, jobs)
     if out is not None:
         check_destination(out, REPORT_SUFFIXES)
     with terminal.working():
         X = y = None
         if data is not None:
-            table = options.load_table(data, label, drop, decimal_comma)
-            X, y = table.features, table.label_names()
+            table = options.load_table(data, label, drop, decimal_comma, takes_real_targets=True)
+            X, y = table.features, table.targets()
         reports = {}
         for model in models:
             with loaded_model(model, seed) as module:
                 from hqnn_forge.report import diagnosis
 
-                with diagnosis.blaming(model) if len(models) > 1 else nullcontext():
-                    reports[model] = diagnosis.diagnose(
+                if len(models) == 1:
+                    run = diagnosis.diagnose
+                    reports[model] = run(
                         module, X, y, seed=seed, likelihood=likelihood, n_jobs=jobs
                     )
+                else:  # one at a time, so that an error names its own file
+                    alone = diagnosis.compare(
+                        {model: module}, X, y, seed=seed, likelihood=likelihood, n_jobs=jobs
+                    )
+                    reports |= alone.reports
         result = diagnosis.comparison_of(reports) if len(models) > 1 else reports[models[0]]
         if out is not None:
             result.save(out)

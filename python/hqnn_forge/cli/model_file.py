@@ -5,8 +5,9 @@ import operator
 import random
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,48 @@ from hqnn_forge import _startup
 @contextmanager
 def loaded_model(reference: str, seed: int) -> Iterator[Any]:
     """The model. An error in the user's code, also within the block, becomes a `ValueError`."""
+    with _loaded(reference, seed) as (target, file):
+        try:
+            model = target() if _is_factory(target) else target
+        except (Exception, SystemExit) as error:
+            raise _blamed(error, reference, file) from error
+        yield model
+
+
+@dataclass
+class Builder:
+    """Calls the function that a reference names. In a worker process, it first loads it again."""
+
+    reference: str
+    seed: int
+
+    @contextmanager
+    def loaded(self) -> Iterator[None]:
+        """As for `loaded_model`."""
+        with _loaded(self.reference, self.seed) as (target, _):
+            if not _is_factory(target):
+                raise ValueError(
+                    f"{self.reference} must be a function that returns a new model, got "
+                    f"{type(target).__name__}; a model that exists already may have seen the test rows"
+                )
+            _factories[self.reference] = target
+            yield
+
+    def __call__(self) -> Any:
+        if self.reference not in _factories:
+            from hqnn_forge._engine import keeping_random_state
+
+            with keeping_random_state(), redirect_stdout(sys.stderr), self.loaded():
+                pass
+        return _factories[self.reference]()
+
+
+_factories: dict[str, Callable[[], Any]] = {}
+
+
+@contextmanager
+def _loaded(reference: str, seed: int) -> Iterator[tuple[Any, str | None]]:
+    """What the reference names, and its file."""
     source, _, name = reference.rpartition(":")
     if not source or not all(part.isidentifier() for part in name.split(".")):
         raise ValueError(f"MODEL must be file.py:name or package.module:name, got {reference!r}")
@@ -36,11 +79,7 @@ def loaded_model(reference: str, seed: int) -> Iterator[Any]:
         except AttributeError:
             raise ValueError(f"{source} defines no {name!r}") from None
         try:
-            model = _built(target)
-        except (Exception, SystemExit) as error:
-            raise _blamed(error, reference, module.__file__) from error
-        try:
-            yield model
+            yield target, module.__file__
         except (Exception, SystemExit) as error:
             refused = isinstance(error, ValueError | TypeError | MemoryError)
             if refused and _line_in(error, module.__file__) is None:
@@ -77,13 +116,11 @@ def _run_file(file: Path) -> ModuleType:
     return module
 
 
-def _built(target: Any) -> Any:
-    """`target`, or what it returns if it is a function or a class."""
+def _is_factory(target: Any) -> bool:
     import pennylane as qml
     import torch
 
-    is_factory = callable(target) and not isinstance(target, torch.nn.Module | qml.QNode)
-    return target() if is_factory else target
+    return callable(target) and not isinstance(target, torch.nn.Module | qml.QNode)
 
 
 def _line_in(error: BaseException, file: str | None) -> int | None:

@@ -1,18 +1,11 @@
 """``hqnn-forge path-kernel``: whether the quantum path kernel helps on a table."""
 
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from hqnn_forge import _startup
-from hqnn_forge._files import check_destination
+from hqnn_forge._files import FIGURE_SUFFIXES, check_destination
 
 from . import options, terminal
-
-
-def _count(text: str, minimum: int = 1) -> Any:
-    return typer.Option(metavar="N", min=minimum, help=text)
 
 
 def path_kernel(
@@ -20,15 +13,12 @@ def path_kernel(
     label: options.Label,
     drop: options.Drop = None,
     decimal_comma: options.DecimalComma = False,
-    qubits: Annotated[int, _count("Reduce a wider table to N principal components.")] = 4,
-    layers: Annotated[int, _count("Layers of the circuit.")] = 10,
-    epochs: Annotated[int, _count("Epochs of training.")] = 200,
-    folds: Annotated[int, _count("Cross-validation folds.", minimum=2)] = 5,
-    max_rows: Annotated[int, _count("Subsample a longer table to this many rows.")] = 2000,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Save plots and table as .png, .pdf or .svg, or .json."),
-    ] = None,
+    qubits: Annotated[int, options.count("Reduce a wider table to N principal components.")] = 4,
+    layers: Annotated[int, options.count("Layers of the circuit.")] = 10,
+    epochs: Annotated[int, options.count("Epochs of training.")] = 200,
+    folds: Annotated[int, options.count("Cross-validation folds.", minimum=2)] = 5,
+    max_rows: Annotated[int, options.count("Subsample a longer table to this many rows.")] = 2000,
+    out: options.FigureFile = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
 ) -> None:
@@ -36,10 +26,9 @@ def path_kernel(
     import numpy as np
 
     from hqnn_forge import study
-    from hqnn_forge.study.contest_result import SUFFIXES
 
     if out is not None:
-        check_destination(out, SUFFIXES)
+        check_destination(out, FIGURE_SUFFIXES)
     with terminal.working():
         table = options.load_table(file, label, drop, decimal_comma)
         _startup.load("hqnn_forge.study.contest")

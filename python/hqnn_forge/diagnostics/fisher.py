@@ -30,6 +30,7 @@ from ._sampling.draws import (
     init_name,
     seeded,
 )
+from ._sampling.errors import LARGEST_SHARE, widening
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,7 +104,8 @@ class EffectiveDimensionResult:
     mean_normalized_spectrum
         The mean over the draws of the normalised eigenvalues, descending.
     standard_error
-        Of `effective_dimension`, over the draws of weights, for this data sample.
+        Of `effective_dimension`, over the draws of weights, for this data sample. It is widened
+        where a few draws make up most of the mean, as at a large `n_data`.
     """
 
     layer_type: str
@@ -282,7 +284,13 @@ def _jackknife_error(spectra: Tensor, kappa: float) -> float:
     # A draw's absence also changes the normalisation, which is followed to first order.
     slope = log_volumes.softmax(0) @ (1 - 1 / (1 + kappa * spectra)).sum(dim=1) / 2
     rescaled = others - slope * (1 - spectra.mean(dim=1)) / (n - 1)
-    return 2 * float(rescaled.std(correction=0)) * math.sqrt(n - 1) / math.log(kappa)
+    error = float(rescaled.std(correction=0)) * math.sqrt(n - 1)  # of the log of the mean volume
+    # A few draws miss the rare large volumes. A normal tail of their logs shows by about how much.
+    middle = log_volumes.median()
+    upper_variance = 2 * (log_volumes - middle).clamp(min=0).square().mean()
+    missed = middle + upper_variance / 2 - log_volumes.logsumexp(0) + math.log(n)
+    bias = max(float(missed), 0) if error > LARGEST_SHARE else 0
+    return 2 * math.hypot(widening(error) * error, bias) / math.log(kappa)
 
 
 def draw_quantum_parameters(

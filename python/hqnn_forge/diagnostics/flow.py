@@ -71,7 +71,7 @@ def _unreached(model: Model, left: list[Circuit], generator: torch.Generator) ->
         left = [circuit for circuit in left if not _moves(total, followed[circuit])]
         if attempt == 0 and 1 < len(rows) < len(model.data):
             rows = spread_rows(model.data, max(N_ROWS, len(rows)))
-        values = {p: _redrawn(p, generator) for p in model.module.parameters() if left}
+        values = {p: redrawn(p, generator) for p in model.module.parameters() if left}
     return left
 
 
@@ -82,7 +82,7 @@ def _moves(total: Tensor, tensors: list[Tensor]) -> bool:
     return any(slope is not None and slope.any() for slope in slopes)
 
 
-def _redrawn(parameter: Tensor, generator: torch.Generator) -> Tensor:
+def redrawn(parameter: Tensor, generator: torch.Generator) -> Tensor:
     """At a scale that leaves a layer's outputs about as large as its inputs."""
     if not parameter.is_floating_point():
         return parameter

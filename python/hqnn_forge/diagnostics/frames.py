@@ -16,6 +16,7 @@ from hqnn_forge._engine import Batch, Circuit, Forward, row_blocks
 from hqnn_forge._limits import MAX_PAIRED_STATES
 from hqnn_forge._records import scalar_fields
 
+from ._sampling.errors import honest_error
 from ._sampling.states import Inputs, layer_circuit, sampling_states, state_sampler
 
 HELD_BYTES = 2**30
@@ -30,7 +31,8 @@ class FramePotentialResult:
     Attributes
     ----------
     value, standard_error
-        The error allows for pairs that share a state. It is NaN for fewer than four states.
+        The error allows for pairs that share a state. It is NaN for fewer than four states,
+        and where a few close pairs make up most of the mean.
     haar_reference
         1 / C(N + t - 1, t) for N amplitudes: the value for Haar-random states, and the least.
     ratio
@@ -109,7 +111,7 @@ def frame_potential(
         n_states=n_states,
         t=t,
         value=value,
-        standard_error=_pair_mean_error(sums, squares),
+        standard_error=honest_error(value, _pair_mean_error(sums, squares)),
         haar_reference=haar,
         ratio=value / haar,
     )

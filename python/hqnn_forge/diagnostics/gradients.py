@@ -6,6 +6,7 @@ Nature Communications 9, 4812, 2018).
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -40,10 +41,12 @@ from ._sampling.draws import (
     current_values,
     draw_angles,
     drawing_inputs,
+    drawn_data,
     init_name,
     layer_count,
     seeded,
 )
+from ._sampling.errors import honest_error
 from .decay import gradient_decay
 
 if TYPE_CHECKING:
@@ -68,7 +71,10 @@ class GradientVarianceResult:
     per_tensor
         The same, by the name of each tensor's argument.
     total_variance_error
-        The standard error of `total_variance`.
+        The standard error of `total_variance`. NaN where a few draws make up most of it, as under
+        a global cost; more samples then bring it back.
+    largest_draw
+        The largest squared distance of one draw's gradient from the mean gradient.
     """
 
     layer_type: str
@@ -82,6 +88,7 @@ class GradientVarianceResult:
     per_parameter: Tensor = field(compare=False)
     per_tensor: Mapping[str, Tensor] = field(default_factory=dict, compare=False)
     total_variance_error: float = field(default=math.nan, compare=False, kw_only=True)
+    largest_draw: float = field(default=math.nan, compare=False, kw_only=True)
 
     @property
     def mean_variance_error(self) -> float:
@@ -125,7 +132,8 @@ def gradient_variance(
         place. It draws the tensor named ``weights``, or all trainable ones if none has that name.
         Any other trainable tensor keeps its values, but is measured.
     input_scale
-        Inputs are uniform on [-input_scale, input_scale].
+        Inputs are uniform on [-input_scale, input_scale]. With `X` and the default scale, they are
+        drawn from those that the data gives the circuit.
     cost_fn
         Maps the layer's output for one row, of shape (1, n_outputs), to a 0-d tensor. The default
         takes the first output.
@@ -153,12 +161,15 @@ def gradient_variance(
     with undisturbed(found.module), threads(n_jobs):
         values = current_values(found, found.trainable)
         drawn, unit = draw_angles(found, init, n_samples, seeded(generator), found.n_features)
-        inputs = (2 * unit - 1) * input_scale
-        with drawing_inputs(found, input_scale, "a smaller input_scale may help"):
-            gradients = _cost_gradients(found, inputs, values | drawn, cost_fn)
+        on_data = found.has_data and input_scale == math.pi
+        inputs = drawn_data(found, unit) if on_data else (2 * unit - 1) * input_scale
+        guard = drawing_inputs(found, input_scale, "a smaller input_scale may help")
+        with nullcontext() if on_data else guard:
+            gradients = cost_gradients(found, inputs, on_data, values | drawn, cost_fn)
             check_finite("the cost's gradients", gradients)
 
     variances = torch.from_numpy(gradients.var(axis=0, ddof=1))
+    distances = np.square(gradients - gradients.mean(axis=0)).sum(axis=1)
     parts = split_columns(variances, [found.weights[name] for name in values])
     return GradientVarianceResult(
         layer_type=found.layer_type,
@@ -171,27 +182,32 @@ def gradient_variance(
         mean_variance=float(variances.mean()),
         per_parameter=parts[0] if len(parts) == 1 else variances,
         per_tensor=dict(zip(values, parts, strict=True)),
-        total_variance_error=_total_variance_error(gradients),
+        total_variance_error=honest_error(float(variances.sum()), _jackknife_error(distances)),
+        largest_draw=float(distances.max()),
     )
 
 
-def _total_variance_error(gradients: NDArray[np.float64]) -> float:
-    """The jackknife's error, which allows for entries that vary together."""
-    n = len(gradients)
-    distances = np.square(gradients - gradients.mean(axis=0)).sum(axis=1)
+def _jackknife_error(distances: NDArray[np.float64]) -> float:
+    """Of the total variance, from each draw's squared distance to the mean gradient."""
+    n = len(distances)
     return float(distances.std()) * n / ((n - 2) * math.sqrt(n - 1)) if n > 2 else math.nan
 
 
-def _cost_gradients(
-    circuit: Circuit, inputs: Tensor, values: Mapping[str, Tensor], cost_fn: CostFn | None
+def cost_gradients(
+    circuit: Circuit,
+    inputs: Tensor,
+    are_prepared: bool,
+    values: Mapping[str, Tensor],
+    cost_fn: CostFn | None,
 ) -> NDArray[np.float64]:
     """The gradient at each row of inputs and weights, (n_samples, entries)."""
-    gradients, whole = [], _through_layer(circuit, inputs)
+    gradients, whole = [], None if are_prepared else _through_layer(circuit, inputs)
     with _progress.task("Gradient variance") as update, torch.no_grad():
         for block in circuit.blocks(len(inputs)):
             weights = {name: take_rows(value, block) for name, value in values.items()}
             if whole is None:
-                gradients.append(_of_circuit(circuit, inputs[block], weights, cost_fn))
+                rows = inputs[block] if are_prepared else circuit.prepare(inputs[block].double())
+                gradients.append(_of_circuit(circuit, rows, weights, cost_fn))
             else:
                 outputs, slopes = whole.paired(inputs[block].numpy(), list(weights.values()))
                 if cost_fn is not None:
@@ -204,7 +220,7 @@ def _cost_gradients(
 def _of_circuit(
     circuit: Circuit, inputs: Tensor, weights: Mapping[str, Tensor], cost_fn: CostFn | None
 ) -> Tensor:
-    batch = circuit.bind(circuit.prepare(inputs.double()), weights, wrt=list(weights))
+    batch = circuit.bind(inputs, weights, wrt=list(weights))
     if cost_fn is None:
         return batch.first_gradient()
     outputs = batch.outputs()

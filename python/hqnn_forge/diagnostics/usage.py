@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import pennylane as qml
 import torch
 from torch import Tensor
 
@@ -33,10 +34,28 @@ def usage_of(wiring: Wiring, dead: Mapping[str, Tensor]) -> dict[str, Any]:
         "dead_only_in_final_z": not any((dead[name] & ~final_z[name]).any() for name in dead),
         "n_inputs": circuit.n_features,
         "n_inputs_guessed": circuit.is_width_guessed,
+        "may_be_wider": circuit.is_width_guessed and _takes_wider_rows(wiring),
+        "may_need_other_values": _is_guessing(circuit) and not wiring.trial.is_smooth,
         "unused_inputs": unused.nonzero().flatten().tolist(),
         "idle_wires": list(map(_label, idle)),
         "unread_wires": list(map(_label, unread)),
     }
+
+
+def _is_guessing(circuit: Circuit) -> bool:
+    return circuit.n_features > 0 and not circuit.has_data
+
+
+def _takes_wider_rows(wiring: Wiring) -> bool:
+    """Whether the function makes another circuit of a row with one more input."""
+    trial = wiring.trial
+    try:
+        wider = trial_on(
+            wiring.circuit, [torch.cat([trial.sample, trial.sample[-1:]])], trial.weights
+        )
+    except Exception:  # a layer may refuse a row in any way it likes
+        return False
+    return not qml.equal(wider.tape, trial.tape)
 
 
 def _label(wire: Hashable) -> int | str:
@@ -44,10 +63,14 @@ def _label(wire: Hashable) -> int | str:
 
 
 def check_takes_random_inputs(circuit: Circuit) -> None:
-    """Refuse a circuit that wants bits or a unit vector."""
+    """Refuse a circuit that wants bits or a unit vector, unless there is data to draw from."""
+    if circuit.has_data:
+        return
     row = torch.linspace(-2.9, 2.3, circuit.n_features, dtype=torch.float64)
     try:
         trial_on(circuit, [row], own_weights(circuit))
+    except NotApplicableError:
+        raise
     except Exception as error:  # a layer may refuse a row in any way it likes
         raise NotApplicableError(f"the circuit refuses random inputs ({error})") from error
 

@@ -12,7 +12,7 @@ from hqnn_forge._checks import to_numpy
 from hqnn_forge._text import Record, counted
 from hqnn_forge._tolerances import RANK_CUTOFF, ZERO_VARIANCE
 
-from .canvas import BLUE, GREY, INK, ORANGE, RED, axes
+from .canvas import BLUE, GREY, INK, ORANGE, PLAIN, RED, axes
 
 if TYPE_CHECKING:
     from hqnn_forge.diagnostics import GradientDecay, GradientVarianceResult
@@ -48,6 +48,16 @@ def plot_spectrum(eigenvalues: Any, label: str, ax: Axes | None = None) -> Axes:
     values = to_numpy(eigenvalues)
     ax = _with_zeros(axes(ax), values, values > RANK_CUTOFF * values.max(), 1, "o-")
     ax.set(xlabel="place in the spectrum", ylabel=label)
+    return ax
+
+
+def plot_signed_spectrum(eigenvalues: Any, label: str, ax: Axes | None = None) -> Axes:
+    """Eigenvalues of either sign, on a linear scale."""
+    ax, values = axes(ax), to_numpy(eigenvalues)
+    ax.axhline(0, color=GREY, linewidth=1)
+    ax.plot(1 + np.arange(len(values)), values, "o-", color=BLUE, markersize=3.5, linewidth=1)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="rank", ylabel=label)
     return ax
 
 
@@ -139,7 +149,8 @@ def plot_estimates(
     """A figure for each of several models, with bars of one standard error."""
     ax, places = axes(ax), range(len(labels))
     ax.errorbar(values, places, xerr=errors, fmt="o", color=BLUE, markersize=4, capsize=3)
-    ax.set(yticks=places, yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
+    ax.set_yticks(places, labels, **PLAIN)
+    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.grid(axis="y", color=GREY, alpha=0.2)
     ax.set_title(title, loc="left", fontsize="medium")

@@ -19,6 +19,7 @@ MOST_BYTES = 2**31
 # Rough rates of one core.
 RUNS_PER_GRADIENT = 6
 CALL_SECONDS = 1.5e-3  # to record one call of a circuit, whatever its rows
+EIGEN_SECONDS = 2e-9  # times the cube of a matrix's side, for the spectra of all draws
 BYTE_SECONDS = 1e-9  # for what torch makes in a pass
 
 
@@ -57,8 +58,8 @@ class Budget:
         if not model.is_circuit_alone:
             run += pass_seconds(model, model.survey.row_bytes, not model.survey.is_aligned)
         n_bytes = (
-            max(part.state_bytes for part in parts),
-            max(part.gradient_bytes for part in parts),
+            max((part.state_bytes for part in parts), default=0),
+            max((part.gradient_bytes for part in parts), default=0),
         )
         return cls(run, *n_bytes, lowered)
 

@@ -10,28 +10,35 @@ from numpy.typing import NDArray
 
 from hqnn_forge import diagnostics
 from hqnn_forge._checks import data_rows
-from hqnn_forge._classes import numbered_classes
 from hqnn_forge._engine import NotFiniteError, unpacked
-from hqnn_forge._limits import MAX_CLASSES
+from hqnn_forge._training.targets import Targets
 
 
 @dataclass(frozen=True)
 class Data:
-    """Rows of inputs, their numbers in the user's data, and each one's position in `classes`."""
+    """Rows of inputs, their numbers in the user's data, and their targets."""
 
     inputs: NDArray[Any]
     numbers: NDArray[np.intp]
-    labels: NDArray[np.intp] | None = None
-    classes: tuple[str, ...] = ()
-    why_no_labels: str = "no labels were given"
+    targets: Targets | None = None
+    why_no_targets: str = "no labels were given"
     needs_gradient: bool = False
 
     def __len__(self) -> int:
         return len(self.inputs)
 
+    @property
+    def labels(self) -> NDArray[np.intp] | None:
+        """Each row's position in `classes`."""
+        return None if self.targets is None else self.targets.labels
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return () if self.targets is None else tuple(map(str, self.targets.classes))
+
     def take(self, rows: Any) -> "Data":
-        labels = None if self.labels is None else self.labels[rows]
-        return replace(self, inputs=self.inputs[rows], numbers=self.numbers[rows], labels=labels)
+        targets = None if self.targets is None else self.targets.take(rows)
+        return replace(self, inputs=self.inputs[rows], numbers=self.numbers[rows], targets=targets)
 
     def without_labels(self) -> "Data":
         return Data(self.inputs, self.numbers)
@@ -43,6 +50,14 @@ class Data:
             return self.take(rows)
         rng = np.random.default_rng(seed)
         return self.take(np.sort(rng.choice(len(self), min(max_rows, len(self)), replace=False)))
+
+    def balanced_sample(self, max_rows: int, seed: int, least: int = 2) -> "Data":
+        """An equal share of `max_rows` from each class that has as many, so that none is lost."""
+        if self.labels is None or len(self) <= max_rows:
+            return self.sample(max_rows, seed)
+        rng, each = np.random.default_rng(seed), max(max_rows // len(self.classes), least)
+        members = (np.flatnonzero(self.labels == number) for number in range(len(self.classes)))
+        return self.take(np.sort(np.concatenate([rng.permutation(own)[:each] for own in members])))
 
     @contextmanager
     def naming_rows(self) -> Iterator[NDArray[Any]]:
@@ -62,27 +77,14 @@ def checked_data(X: Any, y: Any) -> Data | None:
         if y is not None:
             raise ValueError("y was given without X; pass the inputs that the labels belong to")
         return None
-    X, targets = unpacked("X", X)
+    X, loaded = unpacked("X", X)
     inputs = data_rows("X", X, matrix=False)
     data = Data(inputs, np.arange(len(inputs)), needs_gradient=getattr(X, "requires_grad", False))
-    if y is None and targets is None:
+    if y is None and loaded is None:
         return data
     try:
-        labels, classes = _checked_labels(targets if y is None else y, len(inputs))
+        return replace(data, targets=Targets.of(loaded if y is None else y, len(inputs)))
     except ValueError as error:
         if y is not None:
             raise
-        return replace(data, why_no_labels=f"the loader's targets are no classes ({error})")
-    return replace(data, labels=labels, classes=classes)
-
-
-def _checked_labels(y: Any, n_rows: int) -> tuple[NDArray[np.intp], tuple[str, ...]]:
-    codes, classes = numbered_classes(y, n_rows, sort=True)
-    if len(classes) > MAX_CLASSES or (
-        len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1 != 0).any()
-    ):
-        raise ValueError(
-            f"y must hold class labels, got {len(classes):,} different values such as "
-            f"{classes[:3].tolist()}; leave it out for a regression"
-        )
-    return codes, tuple(map(str, classes))
+        return replace(data, why_no_targets=f"the loader's targets cannot be used ({error})")

@@ -2,14 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from typing import Any, get_args
 
 import torch
 
 from hqnn_forge._checks import check_choice, check_count
-from hqnn_forge._engine import Forward, Model, NotApplicableError, check_local, threads, undisturbed
+from hqnn_forge._engine import (
+    FlatParameters,
+    Forward,
+    Model,
+    NotApplicableError,
+    check_local,
+    threads,
+    undisturbed,
+)
+from hqnn_forge._training.targets import Loss, check_loss
 from hqnn_forge.diagnostics.fisher import Likelihood
+from hqnn_forge.kernels import WeightPath
 
 from .budget import few_threads
 from .comparison import Comparison
@@ -18,7 +29,7 @@ from .findings import findings
 from .ranking import rankings
 from .result import Report
 from .sections import SECTIONS, circuits
-from .subjects import CircuitSubject, ModelSubject, Subject, reason_for
+from .subjects import CircuitSubject, ModelSubject, Settings, Subject, reason_for
 
 _PACKAGES = ("hqnn-forge", "pennylane", "pennylane-lightning", "torch")
 
@@ -28,6 +39,8 @@ def diagnose(
     X: Any = None,
     y: Any = None,
     *,
+    loss: Loss | None = None,
+    path: WeightPath | None = None,
     seed: int = 0,
     likelihood: Likelihood | None = None,
     n_jobs: int | None = None,
@@ -43,10 +56,15 @@ def diagnose(
     model : torch.nn.Module
         Any module that calls QNodes, through a ``TorchLayer`` or bare. A bare one needs `X`.
     X : array-like of shape (n_samples, ...), or DataLoader, optional
-        Inputs as the model takes them; adds the Fisher information and the effective dimension.
-        Of a large ``X`` a sample is measured, and the report says so. A loader also gives `y`.
-    y : array-like of shape (n_samples,), optional
-        Class labels, numbers or text; adds the separation before and after the circuit.
+        Inputs as the model takes them, from which every section then takes its own. Of a large
+        ``X`` a sample is measured, and the report says so. A loader also gives `y`.
+    y : array-like of n_samples targets, optional
+        Classes (numbers, text or one-hot) or real targets. Adds the gradient of the loss, the search
+        for blind symmetries and, for classes, the separation before and after the circuit.
+    loss : callable, optional
+        ``loss(outputs, y)``. By default the cross-entropy for classes, else the squared error.
+    path : WeightPath, optional
+        Of your own training, from a `PathRecorder`. Adds the section ``training``.
     seed : int
         Seeds every draw. With 0, each figure is the one that its diagnostic gives by default.
     likelihood : {"bernoulli", "categorical", "gaussian"}, optional
@@ -72,9 +90,11 @@ def diagnose(
     >>> report["circuit"]["n_two_qubit_gates"], report["skipped"]["separation"]
     (8, 'no data was given')
     """
-    seed, data = _checked_settings(seed, likelihood), checked_data(X, y)
+    settings = _checked_settings(X, y, loss, seed, likelihood)
     with threads(n_jobs):
-        return _report(_examined(model, data, forward), data, seed, likelihood)
+        found = _examined(model, settings.data, forward)
+        found.require_circuits()
+        return _report(found, replace(settings, path=_checked_path(path, found)))
 
 
 def compare(
@@ -82,6 +102,7 @@ def compare(
     X: Any = None,
     y: Any = None,
     *,
+    loss: Loss | None = None,
     seed: int = 0,
     likelihood: Likelihood | None = None,
     n_jobs: int | None = None,
@@ -92,8 +113,8 @@ def compare(
     Parameters
     ----------
     models : mapping of str to torch.nn.Module
-        The models, by the names to show.
-    X, y, seed, likelihood, n_jobs, forward
+        The models, by the names to show. Some may be classical.
+    X, y, loss, seed, likelihood, n_jobs, forward
         As for `diagnose`.
 
     Examples
@@ -108,15 +129,15 @@ def compare(
         raise TypeError(f"models must map names to models, got {type(models).__name__}")
     if not models or len(set(map(str, models))) < len(models):
         raise ValueError(f"models must have one or more distinct names, got {list(models)}")
-    seed, data = _checked_settings(seed, likelihood), checked_data(X, y)
-    examined, reports = {}, {}
+    settings = _checked_settings(X, y, loss, seed, likelihood)
+    found, reports = {}, {}
     with threads(n_jobs):
         for name, model in models.items():  # a wrong model is refused before any work
-            with blaming(name):
-                examined[str(name)] = _examined(model, data, forward)
-        for name, found in examined.items():
-            with blaming(name):
-                reports[name] = _report(found, data, seed, likelihood)
+            with _blaming(name):
+                found[str(name)] = _examined(model, settings.data, forward)
+        for name, own in found.items():
+            with _blaming(name):
+                reports[name] = _report(own, settings)
     return comparison_of(reports)
 
 
@@ -126,7 +147,7 @@ def comparison_of(reports: Mapping[str, Report]) -> Comparison:
 
 
 @contextmanager
-def blaming(name: object) -> Iterator[None]:
+def _blaming(name: object) -> Iterator[None]:
     """Makes a refusal say which of several models it is about."""
     try:
         yield
@@ -135,22 +156,41 @@ def blaming(name: object) -> Iterator[None]:
         raise kind(f"model {name!r}: {error}") from error
 
 
-def _checked_settings(seed: int, likelihood: Likelihood | None) -> int:
-    """The seed as an int."""
+def _checked_settings(
+    X: Any, y: Any, loss: Loss | None, seed: int, likelihood: Likelihood | None
+) -> Settings:
+    check_loss(loss)
     seed = check_count("seed", seed, minimum=0)
     if seed >= 2**64:
         raise ValueError(f"seed must be below 2**64, got {seed}")
     if likelihood is not None:
         check_choice("likelihood", likelihood, get_args(Likelihood))
-    return seed
+    data = checked_data(X, y)
+    if loss is not None and (data is None or data.targets is None):
+        raise ValueError("loss was given without X and y, on which to take it")
+    return Settings(data, seed, likelihood, loss)
+
+
+def _checked_path(path: Any, model: Model) -> WeightPath | None:
+    if path is None:
+        return None
+    if not isinstance(path, WeightPath):
+        raise TypeError(
+            f"path must be a WeightPath, such as recorder.path, got {type(path).__name__}"
+        )
+    if path.weights.shape[1] != (size := FlatParameters(model.module).size):
+        raise ValueError(
+            f"path must have a column for each of the model's {size:,} trainable weights, "
+            f"got {path.weights.shape[1]:,}"
+        )
+    return path
 
 
 def _examined(target: Any, data: Data | None, forward: Forward | None) -> Model:
-    """The model, once it is known to have circuits that can be built and may be run."""
+    """The model, once it is known that any circuits of it can be built and may be run."""
     model = Model(target, forward)
     if data is not None:
         model.checked("X", data.inputs, data.needs_gradient)
-    model.require_circuits()
     for circuit in model.circuits:
         check_local(circuit.qnode.device)
     if data is not None and model.is_circuit_alone:
@@ -166,8 +206,8 @@ def _examined(target: Any, data: Data | None, forward: Forward | None) -> Model:
     return model
 
 
-def _report(model: Model, data: Data | None, seed: int, likelihood: Likelihood | None) -> Report:
-    subject = ModelSubject(model, data, seed, likelihood)
+def _report(model: Model, settings: Settings) -> Report:
+    subject = ModelSubject(model, settings)
     with undisturbed(model.module), few_threads(model):
         records = circuits.records(subject)
         if len(records) == 1:
@@ -176,7 +216,10 @@ def _report(model: Model, data: Data | None, seed: int, likelihood: Likelihood |
             for record, own in zip(records, subject.circuits, strict=True):
                 record |= _measured(own, None) | {"engine": _engine(own)}
             content = _measured(None, subject)
-        engine = "; ".join(dict.fromkeys(map(_engine, subject.circuits)))
+        if not records:
+            unused = (section.name for section in SECTIONS if not section.is_of_model)
+            content["skipped"] |= dict.fromkeys(unused, "no circuit was found")
+        engine = "; ".join(dict.fromkeys(map(_engine, subject.circuits))) or "none"
     notes = list(dict.fromkeys(subject.notes))
     if subject.lowered:
         counts = "; ".join(subject.lowered.values())
@@ -186,11 +229,12 @@ def _report(model: Model, data: Data | None, seed: int, likelihood: Likelihood |
     return Report(
         {
             "model": type(model.module).__name__,
+            "n_parameters": sum(p.numel() for p in model.module.parameters() if p.requires_grad),
             "findings": findings(content),
             **content,
             "notes": notes,
             "engine": engine,
-            "seed": seed,
+            "seed": settings.seed,
             "versions": {package: metadata.version(package) for package in _PACKAGES},
             "plot_data": plot_data,
         }
@@ -202,7 +246,7 @@ def _measured(circuit: CircuitSubject | None, model: ModelSubject | None) -> dic
     measured, skipped, plot_data = {}, {}, dict[str, Any]()
     for section in SECTIONS:
         subject: Subject | None = model if section.is_of_model else circuit
-        if subject is None:
+        if subject is None or not section.is_wanted(subject):
             continue
         try:
             measured[section.name] = section.measure(subject)

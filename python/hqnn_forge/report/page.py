@@ -11,7 +11,7 @@ from hqnn_forge._text import Record, counted, printable
 from hqnn_forge.plots import canvas, measures
 
 from . import ranking
-from .findings import unchecked
+from .findings import groups, unchecked
 from .parts import Picture
 from .tables import cards, skipped_lines, versions_line
 
@@ -30,6 +30,7 @@ def comparison(content: Record, whole_page: bool) -> str:
         f"Comparison of {counted(len(models), 'model')}",
         models=models,
         letters=ranking.letters(models),
+        groups=groups(models, ranking.letters(models)),
         rows=ranking.table(content),
         legend=ranking.LEGEND,
         remarks=ranking.remarks(models),

@@ -1,5 +1,6 @@
 """What a section of a report is made of."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,20 +13,24 @@ MAX_NAMED = 8
 Finding = dict[str, Any]
 
 
+class Picture(NamedTuple):
+    draw: Callable[[Any], object]
+    about: str
+    size: tuple[float, float] = (4.6, 2.3)
+
+
 class Table(NamedTuple):
-    """Without a header, a row is a name, its figure, and the figure's reference."""
+    """Without a header, a row is a name, its figure, and the figure's reference.
+
+    Its `picture` takes the place of its section's.
+    """
 
     title: str
     detail: str
     rows: list[list[str]]
     alignments: str = "<><"
     has_header: bool = False
-
-
-class Picture(NamedTuple):
-    draw: Callable[[Any], object]
-    about: str
-    size: tuple[float, float] = (4.6, 2.3)
+    picture: Callable[[Record], Picture | None] | None = None
 
 
 class Figure(NamedTuple):
@@ -39,7 +44,7 @@ class Figure(NamedTuple):
     combine: Callable[[list[Any]], Any] | None = None  # the figures of several circuits into one
 
     def record(self, report: Record) -> Record:
-        for key in self.section.split("."):
+        for key in filter(None, self.section.split(".")):
             report = report.get(key, {})
         return report
 
@@ -55,12 +60,23 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """`measure` takes a subject. All else reads a report, which may come from a file."""
+    """`measure` and `is_wanted` take a subject. All else reads a report, perhaps from a file.
+
+    Attributes
+    ----------
+    unchecked
+        The codes that a section which did run could still not look for.
+    is_required
+        Whether every stored report has the section, or a reason for skipping it.
+    """
 
     name: str
     measure: Callable[[Any], dict[str, Any]]
     is_of_model: bool = False
     rules: Mapping[str, Callable[[Record], Finding | None]] = field(default_factory=dict)
+    unchecked: Callable[[Record], list[str]] = lambda report: []
+    is_wanted: Callable[[Any], bool] = lambda subject: True
+    is_required: bool = True
     tables: Callable[[Record], list[Table]] = lambda report: []
     picture: Callable[[Record], Picture | None] = lambda report: None
     is_wide: bool = False
@@ -78,13 +94,34 @@ def finding(severity: str, problem: str, advice: str, **evidence: Any) -> Findin
     return {"severity": severity, "message": message, "evidence": evidence}
 
 
+def parts_of(finding: Finding) -> tuple[str, str]:
+    """The line that states the problem, and the line of advice."""
+    problem, _, advice = finding["message"].rpartition("\n")
+    return problem, advice
+
+
+def as_note(finding: Finding, guess: str, remedy: str) -> Finding:
+    """For a finding that rests on a guess, and so may be false."""
+    if finding["evidence"].get("rests_on_a_guess"):
+        return finding
+    problem, advice = parts_of(finding)
+    message = (
+        f"{problem} This rests on {guess}.\n"
+        f"Try: {remedy}. If it stays, {advice.removeprefix('Try: ')}"
+    )
+    evidence = finding["evidence"] | {"rests_on_a_guess": True}
+    return finding | {"severity": "note", "message": message, "evidence": evidence}
+
+
 def named(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)
+    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
     return printable(", ".join(names[:MAX_NAMED])) + more
 
 
-def with_error(value: float | str, error: float | str | None) -> str:
-    return figure(value) + ("" if error is None else f" ± {figure(error, 2)}")
+def with_error(value: float | str, error: float | str | None, digits: int = 4) -> str:
+    if error is None or math.isnan(float(error)):
+        return figure(value, digits)
+    return f"{figure(value, digits)} ± {figure(error, 2)}"
 
 
 def spectrum_picture(name: str, label: str, report: Record) -> Picture:

@@ -47,6 +47,8 @@ def _ranking(measure: Figure, models: Record) -> dict[str, Any]:
         return {"not_ranked": "sample sizes differ"}
     values = {name: float(measure.value(model)) for name, model in models.items()}
     errors = {name: float(measure.error(model)) for name, model in models.items()}
+    if any(map(math.isnan, errors.values())):
+        return {"not_ranked": "an error is not known"}
     order = sorted(values, key=values.__getitem__, reverse=True)
     close = [
         [a, b]

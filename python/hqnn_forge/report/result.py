@@ -98,7 +98,7 @@ class Report(Document):
         needed = [(own, "plot_data") for own in (content, *several)]
         if content["format_version"] > 1:
             needed.append((content, "circuits"))
-        for section in SECTIONS:
+        for section in (section for section in SECTIONS if section.is_required):
             owners = several if several and not section.is_of_model else [content]
             needed += [(own, section.name) for own in owners]
         for own, name in needed:

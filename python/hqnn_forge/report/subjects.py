@@ -1,8 +1,9 @@
 """What the sections of a report measure: each circuit of a model, and the model with its data."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -18,11 +19,13 @@ from hqnn_forge._engine import (
     check_real_outputs,
 )
 from hqnn_forge._records import scalar_fields
+from hqnn_forge._training.targets import Loss
 from hqnn_forge.diagnostics.fisher import Likelihood, default_likelihood
 from hqnn_forge.diagnostics.usage import Wiring, backend_of, check_takes_random_inputs
+from hqnn_forge.kernels import WeightPath
 from hqnn_forge.models import HybridBinaryClassifier, ParallelHybridClassifier
 
-from .budget import CALL_SECONDS, RUNS_PER_GRADIENT, Budget, pass_seconds
+from .budget import CALL_SECONDS, EIGEN_SECONDS, MOST_BYTES, RUNS_PER_GRADIENT, Budget, pass_seconds
 from .data import Data
 
 MAX_FISHER_ROWS = 1000
@@ -52,8 +55,11 @@ class Subject:
 class CircuitSubject(Subject):
     """`lowered` collects the counts that its budget lowers, and `share` is as in `Budget`."""
 
-    def __init__(self, circuit: Circuit, seed: int, lowered: dict[str, str], share: float) -> None:
+    def __init__(
+        self, model: Model, circuit: Circuit, seed: int, lowered: dict[str, str], share: float
+    ) -> None:
         super().__init__(seed)
+        self.has_trained_inputs = partial(model.trains_inputs_of, circuit)
         self.circuit, self._lowered, self._share = circuit, lowered, share
         self._takes_random_inputs = False
 
@@ -104,16 +110,33 @@ class CircuitSubject(Subject):
         return super().fields(result, *more) | {"layer_type": self.circuit.layer_type}
 
 
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of a diagnosis, checked."""
+
+    data: Data | None
+    seed: int
+    likelihood: Likelihood | None
+    loss: Loss | None
+    path: WeightPath | None = None
+
+
 class ModelSubject(Subject):
-    def __init__(
-        self, model: Model, data: Data | None, seed: int, likelihood: Likelihood | None
-    ) -> None:
-        super().__init__(seed)
-        self.model, self._data, self._likelihood = model, data, likelihood
+    def __init__(self, model: Model, settings: Settings) -> None:
+        super().__init__(settings.seed)
+        self.model, self._data, self._likelihood = model, settings.data, settings.likelihood
+        self.loss, self.path = settings.loss, settings.path
+        self.scope: Literal["quantum", "model"] = "quantum" if model.circuits else "model"
         self.notes: list[str] = []
         self.lowered: dict[str, str] = {}
-        share = 1 / len(model.circuits)
-        self.circuits = [CircuitSubject(c, seed, self.lowered, share) for c in model.circuits]
+        self.circuits = [
+            CircuitSubject(model, circuit, self.seed, self.lowered, 1 / len(model.circuits))
+            for circuit in model.circuits
+        ]
+
+    def require_targets(self) -> None:
+        if self.data.targets is None:
+            raise NotApplicableError(self.data.why_no_targets)
 
     @property
     def data(self) -> Data:
@@ -130,15 +153,36 @@ class ModelSubject(Subject):
             self.notes.append(f"{subject} measured on {n_rows:,} of the {len(self.data):,} rows.")
         return self.data.sample(n_rows, self.seed)
 
+    @property
+    def pass_seconds(self) -> float:
+        """For one row of a plain forward pass, in which a loop over the rows stays a loop."""
+        survey = self.model.survey
+        return self.budget.run + (0 if survey.is_aligned else survey.n_calls * CALL_SECONDS)
+
+    @cached_property
+    def gradient_rows(self) -> Data:
+        data, budget = self.data, self.budget
+        budget.require(n_bytes=budget.gradient_bytes)
+        most = MOST_BYTES // 8 // max(self.model.survey.row_bytes, 1)
+        usual, least = min(len(data), MAX_FISHER_ROWS), max(16, len(data.classes))
+        seconds = RUNS_PER_GRADIENT * self.pass_seconds
+        return self.rows(budget.count("gradient rows", usual, least, seconds, most), "The loss is")
+
     @cached_property
     def fisher_seconds(self) -> float:
         """For one row, which takes a gradient for each output."""
         model, budget = self.model, self.budget
         budget.require(budget.gradient, budget.gradient_bytes)
-        if not (parameters := list(model.quantum_parameters().values())):
+        tensors = (
+            model.quantum_parameters() if model.circuits else dict(model.module.named_parameters())
+        )
+        if not (parameters := list(tensors.values())):
             raise NotApplicableError("the model has no weights to measure")
         jacobians = Jacobians(model, parameters)
         n_outputs, seconds = jacobians.n_outputs, 0.0
+        if not model.circuits:
+            budget.require(jacobians.n_entries**3 * EIGEN_SECONDS, 24 * jacobians.n_entries**2)
+            self.notes.append("Without a circuit, the Fisher measures are of all the parameters.")
         for circuit, own in zip(model.circuits, self.circuits, strict=True):
             n_passes = min(n_outputs, circuit.n_outputs if circuit.has_real_outputs else n_outputs)
             seconds += (circuit.calls_per_row or 1) * n_passes * _budget_of(own).gradient

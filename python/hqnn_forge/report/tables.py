@@ -28,7 +28,7 @@ def cards(report: Record) -> list[Card]:
 
 def _of_sections(report: Record) -> list[Card]:
     return [
-        Card(table, partial(section.picture, report), section.is_wide)
+        Card(table, partial(table.picture or section.picture, report), section.is_wide)
         for section in SECTIONS
         if section.name in report
         for table in section.tables(report)

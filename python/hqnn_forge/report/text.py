@@ -7,7 +7,8 @@ from hqnn_forge import _text
 from hqnn_forge._text import Record, printable, wrapped
 
 from . import ranking
-from .findings import unchecked
+from .findings import groups, unchecked
+from .parts import Finding
 from .tables import cards, skipped_lines, versions_line
 
 _NO_BREAK = "\N{NO-BREAK SPACE}"
@@ -20,7 +21,7 @@ def report(content: Record) -> str:
     lines = iter(_text.aligned(simple, "<><"))
     paragraphs = [
         [f"Diagnosis of {printable(content['model'])}"],
-        ["Findings", *_findings(content)],
+        ["Findings", *_findings(content["findings"], unchecked(content))],
     ]
     for table in parts:
         own = _text.aligned(table.rows, table.alignments)
@@ -43,10 +44,11 @@ def comparison(content: Record) -> str:
     first = next(iter(models.values()))
     names = [f"  {letter}  {printable(name)}" for name, letter in letters.items()]
     paragraphs = [[f"Comparison of {_text.counted(len(models), 'model')}", *names]]
-    paragraphs += [
-        [f"Findings of {letters[name]} ({printable(name)})", *_findings(model)]
-        for name, model in models.items()
-    ]
+    for group in groups(models, letters):
+        title = ", ".join(letters[name] for name in group.names)
+        if len(group.names) == 1:
+            title += f" ({printable(group.names[0])})"
+        paragraphs.append([f"Findings of {title}", *_findings(group.findings, group.unchecked)])
     header = ["", *letters.values(), "order"]
     paragraphs += [
         _text.aligned([header, *rows], "<" + ">" * len(models) + "<", indent=0),
@@ -57,17 +59,20 @@ def comparison(content: Record) -> str:
     return _joined(paragraphs)
 
 
-def _findings(content: Record) -> list[str]:
+def _findings(findings: list[Finding], gaps: str) -> list[str]:
     lines = []
-    for finding in content["findings"]:
+    for finding in findings:
         lines.append(printable(f"  {finding['severity']}: {finding['code']}"))
         for part in finding["message"].splitlines():
             # No line breaks inside an index such as [1, 0, 2].
             joined = re.sub(r"(?<=\d,) (?=\d)", _NO_BREAK, printable(part))
             wrap = textwrap.wrap(joined, 84, break_on_hyphens=False)
             lines += [f"    {line}".replace(_NO_BREAK, " ") for line in wrap]
-    gaps = unchecked(content)
-    return (lines or ["  none"]) + [wrapped(f"  {gaps}")] * bool(gaps)
+    if gaps:
+        lines.append(
+            wrapped(f"  {gaps}" if lines else f"  The checks that ran found nothing. {gaps}")
+        )
+    return lines or ["  none"]
 
 
 def _listed(title: str, lines: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The classifiers that a study or a contest sets side by side, by their names for people."""
+"""The methods that a study, a contest or an ablation sets side by side, by their names for people."""
 
 METHOD_NAMES = {
     "path_kernel": "path kernel",
@@ -7,6 +7,11 @@ METHOD_NAMES = {
     "untrained_tangent_kernel": "untrained tangent kernel",
     "trained_circuit": "trained circuit",
     "oracle": "oracle",
+    "model": "model",
+    "frozen_circuit": "frozen circuit",
+    "no_entanglement": "no entanglement",
+    "no_circuit": "no circuit",
+    "linear": "linear model",
     "rbf_svm": "RBF SVM",
     "rbf_svm_all_features": "RBF SVM, all features",
 }

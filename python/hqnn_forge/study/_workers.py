@@ -1,4 +1,4 @@
-"""Spreads cells over local processes or a Dask cluster, and yields each as it finishes.
+"""Spreads tasks over local processes or a Dask cluster, and yields each as it finishes.
 
 Only the caller writes files, so the workers need no shared disk.
 """
@@ -6,9 +6,12 @@ Only the caller writes files, so the workers need no shared disk.
 import os
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
+from functools import partial
+from typing import TypeVar
 
+import cloudpickle
 import joblib
 
 from hqnn_forge import _core, _startup
@@ -18,23 +21,43 @@ from .grid import Cell, XorGrid
 
 Finished = Generator[tuple[Cell, Outcome], None, None]
 
+K = TypeVar("K")
+T = TypeVar("T")
+
 _CONNECT_SECONDS = 10
 
 
 def on_this_machine(grid: XorGrid, cells: Sequence[Cell], n_jobs: int) -> Finished:
+    yield from each_result({cell: partial(_outcome, cell, grid) for cell in cells}, n_jobs)
+
+
+def each_result(tasks: Mapping[K, Callable[[], T]], n_jobs: int) -> Iterator[tuple[K, T]]:
     # Loky starts fresh interpreters: a forked copy of torch's thread pool can hang.
     with joblib.parallel_config(
         "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
     ):
         run = joblib.Parallel(
-            min(n_jobs, len(cells)), return_as="generator_unordered", batch_size=1
+            min(n_jobs, len(tasks)), return_as="generator_unordered", batch_size=1
         )
     try:
-        yield from run(joblib.delayed(_run)(cell, grid) for cell in cells)
+        yield from run(joblib.delayed(_keyed)(key, task) for key, task in tasks.items())
     except BrokenExecutor as error:
         raise ChildProcessError(
             "a worker process died, perhaps for lack of memory; resume the study with fewer jobs"
         ) from error
+
+
+def why_not_sent(tasks: object) -> str | None:
+    """Why these cannot go to another process, as a model that holds a lock or a file cannot."""
+    try:
+        cloudpickle.loads(cloudpickle.dumps(tasks))
+    except Exception as error:  # pickling raises many kinds
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _keyed(key: K, task: Callable[[], T]) -> tuple[K, T]:
+    return key, task()
 
 
 def on_cluster(grid: XorGrid, cells: Sequence[Cell], scheduler: str) -> Finished:
@@ -59,9 +82,13 @@ def on_cluster(grid: XorGrid, cells: Sequence[Cell], scheduler: str) -> Finished
 
 
 def _run(cell: Cell, grid: XorGrid) -> tuple[Cell, Outcome]:
+    return cell, _outcome(cell, grid)
+
+
+def _outcome(cell: Cell, grid: XorGrid) -> Outcome:
     from ._cell import run_cell  # only a process that runs cells pays for loading torch
 
-    return cell, run_cell(grid, cell)
+    return run_cell(grid, cell)
 
 
 def _start_worker(parent: int) -> None:

@@ -10,9 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import StratifiedKFold
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 from hqnn_forge import _progress
 from hqnn_forge._checks import check_count, check_fits_in_memory, data_rows
@@ -22,13 +19,12 @@ from hqnn_forge.kernels import WeightPath, geometric_difference, kernel_concentr
 from hqnn_forge.kernels.classifier import MIN_QUBITS, fit_combiner, padded
 
 from ._trial import Floats, Trial
-from .contest_result import KernelContest, Score
+from ._validation import Indices, Score, baseline, check_class_sizes, splits_of, standardised
+from .contest_result import KernelContest
 
 SPREAD = 0.6
 """The widest input's standard deviation. Inputs are angles: far more would wrap rows together."""
 _GEOMETRY_ROWS = 500  # the geometric difference takes time cubic in its rows
-
-Indices = NDArray[np.intp]
 
 
 class _Entry(NamedTuple):
@@ -82,8 +78,8 @@ def kernel_contest(
     check_fits_in_memory(
         f"the kernels of {len(kept):,} rows", 6 * 8 * len(kept) ** 2, "lower max_rows"
     )
-    folds = min(folds, int(np.bincount(labels).min()))
-    splits = list(StratifiedKFold(folds).split(features, labels))  # `kept` is in random order
+    splits = splits_of(len(labels), labels, folds)  # `kept` is in random order
+    folds = len(splits)
     width = min(qubits, features.shape[1], *(len(seen) for seen, _ in splits))
     positives = [1] if len(classes) == 2 else list(range(len(classes)))
     train = partial(Trial.train, layers=layers, shared_weights=False, epochs=epochs, loss="bce")
@@ -117,7 +113,6 @@ def kernel_contest(
                 if kernel is not None:
                     kernels.setdefault(method, kernel)
 
-    lead = [a.astype(int) - b for a, b in zip(right["path_kernel"], right["rbf_svm"], strict=True)]
     return KernelContest(
         n_rows=n_rows,
         n_features=features.shape[1],
@@ -131,7 +126,7 @@ def kernel_contest(
             "seed": seed,
         },
         accuracies={method: Score.of(by_fold) for method, by_fold in right.items()},
-        lead=Score.of(lead),
+        lead=Score.of_lead(right["path_kernel"], right["rbf_svm"]),
         geometric_differences={
             method: geometric_difference(kernels["rbf_svm"], kernel) if kernel.any() else np.nan
             for method, kernel in kernels.items()
@@ -154,10 +149,7 @@ def _encoded(y: Any, n_rows: int) -> tuple[list[str], Indices]:
     """
     labels, names = numbered_classes(y, n_rows, sort=False)
     classes = list(map(str, names))
-    if (sizes := np.bincount(labels)).min() < 2:
-        raise ValueError(
-            f"class {classes[sizes.argmin()]!r} has one row, but cross-validation needs two or more"
-        )
+    check_class_sizes(labels, classes)
     return classes, labels
 
 
@@ -174,11 +166,7 @@ def _subsample(labels: Indices, max_rows: int, folds: int, rng: np.random.Genera
 
 def _prepared(rows: Floats, n_train: int, width: int) -> tuple[Floats, Floats]:
     """All rows standardised, and reduced to angles. Only the first `n_train` set the scales."""
-    if not np.ptp(rows[:n_train], axis=0).any():
-        raise ValueError("no feature varies among the training rows of a fold")
-    _, exponents = np.frexp(np.abs(rows[:n_train]).max(axis=0))
-    rows = np.ldexp(rows, -exponents)  # so that no unit makes a variance overflow or vanish
-    scaled = StandardScaler().fit(rows[:n_train]).transform(rows)
+    scaled = standardised(rows, n_train)
     reduced = scaled
     if width < rows.shape[1]:
         reduced = PCA(width, random_state=0).fit(scaled[:n_train]).transform(scaled)
@@ -211,5 +199,5 @@ def _combined(scores: Floats, y_train: Indices) -> NDArray[Any]:
 def _rbf_entry(method: str, rows: Floats, y_train: Indices) -> _Entry:
     seen = rows[: len(y_train)]
     gamma = 1 / (seen.shape[1] * seen.var())  # SVC's own default
-    guesses = SVC(gamma=gamma).fit(seen, y_train).predict(rows)
+    guesses = baseline("rbf_svm").fit(seen, y_train).predict(rows)
     return _Entry(method, guesses, rbf_kernel(seen[:_GEOMETRY_ROWS], gamma=gamma))

@@ -1,20 +1,19 @@
 """The outcome of `kernel_contest`, as text, JSON and a figure."""
 
 import math
-import os
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hqnn_forge import _json, _text
-from hqnn_forge._files import check_destination, replacing
 from hqnn_forge.kernels.geometry import DEFAULT_REGULARIZATION
 
 from ._methods import METHOD_NAMES
+from ._outcome import Outcome
+from ._validation import Score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,34 +21,10 @@ if TYPE_CHECKING:
     from hqnn_forge.kernels import WeightPath
 
 FORMAT_VERSION = 1
-SUFFIXES = (".png", ".pdf", ".svg", ".json")
-
-
-@dataclass(frozen=True)
-class Score:
-    """A mean over the folds.
-
-    Its standard error is the larger of those from the spread between folds and between rows: a
-    few folds can agree by luck, and the rows alone miss the chance in training.
-    """
-
-    mean: float
-    standard_error: float
-    by_fold: tuple[float, ...]
-
-    @classmethod
-    def of(cls, rows_by_fold: Sequence[NDArray[Any]]) -> Self:
-        means = np.array([rows.mean() for rows in rows_by_fold])
-        samples = means, np.concatenate(rows_by_fold)
-        error = max(sample.std(ddof=1) / math.sqrt(len(sample)) for sample in samples)
-        return cls(float(means.mean()), float(error), tuple(means.tolist()))
-
-    def __str__(self) -> str:
-        return f"{self.mean:z.3f} ± {self.standard_error:.3f}"
 
 
 @dataclass(frozen=True, eq=False)
-class KernelContest:
+class KernelContest(Outcome):
     """How the path kernel and its baselines did on held-out rows.
 
     Attributes
@@ -87,9 +62,7 @@ class KernelContest:
     @property
     def verdict(self) -> str:
         """Whether `lead` is "better" or "worse" by over two standard errors, or else a "tie"."""
-        if abs(self.lead.mean) <= 2 * self.lead.standard_error:
-            return "tie"
-        return "better" if self.lead.mean > 0 else "worse"
+        return self.lead.verdict
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as strict JSON."""
@@ -125,7 +98,7 @@ class KernelContest:
 
     def __str__(self) -> str:
         sizes, size = self.class_sizes.values(), len(self.kernel)
-        used = f"{sum(sizes):,} of " * (sum(sizes) < self.n_rows)
+        used = f"{sum(sizes):,} of " if sum(sizes) < self.n_rows else ""
         heading = (
             f"{used}{self.n_rows:,} rows, "
             f"{_text.counted(self.n_features, 'feature')}, "
@@ -187,12 +160,3 @@ class KernelContest:
         axes["T"].text(0.5, 0.5, caption, family="monospace", ha="center", va="center", ma="left")
         axes["T"].set_axis_off()
         return figure
-
-    def save(self, file: str | os.PathLike[str]) -> None:
-        """Write `figure` as ``.png``, ``.pdf`` or ``.svg``, or `to_dict` as ``.json``."""
-        kind = check_destination(file, SUFFIXES)[1:]
-        with replacing(file) as stream:
-            if kind == "json":
-                stream.write(_json.dumps(self.to_dict()).encode())
-            else:
-                self.figure().savefig(stream, format=kind, dpi=100)

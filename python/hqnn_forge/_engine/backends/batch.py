@@ -15,8 +15,10 @@ from hqnn_forge._engine.blocks import row_blocks, take_rows
 from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients
 from hqnn_forge._engine.trace.rows import Request
+from hqnn_forge._engine.trace.tapes import leaves as measurements_in
 
 from .jobs import Reduce, simulating
+from .measuring import has_real_outputs
 
 
 class Backend(NamedTuple):
@@ -99,6 +101,10 @@ class Batch(ABC):
     @property
     @abstractmethod
     def backend(self) -> Backend: ...
+
+    @property
+    def has_real_outputs(self) -> bool:
+        return has_real_outputs(measurements_in(self.returned))
 
     @abstractmethod
     def outputs(self) -> Tensor:

@@ -39,6 +39,10 @@ class LightningBatch(Batch):
         return _MIXED if self.is_mixed else _PURE
 
     @property
+    def has_real_outputs(self) -> bool:
+        return self.simulation.readout is not None or super().has_real_outputs
+
+    @property
     def job(self) -> Job:
         return self.simulation.job(self.sources)
 

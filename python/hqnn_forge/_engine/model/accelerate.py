@@ -81,6 +81,10 @@ class _OnEngineForward(HandledForward):
     pass
 
 
+class _ByRowsForward(_OnEngineForward):
+    pass
+
+
 class _AcceleratedQNode(qml.QNode):  # type: ignore[misc]
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return OnEngine().run(lambda: qml.QNode.__call__(self, *args, **kwargs))
@@ -195,6 +199,11 @@ def as_layer(
     return module
 
 
+def reads_by_rows(layer: TorchLayer) -> bool:
+    """Whether the layer is one of `as_layer`'s, whose circuit means what it means for one row."""
+    return isinstance(layer, EngineLayer) or isinstance(vars(layer).get("forward"), _ByRowsForward)
+
+
 def _twin(original: TorchLayer) -> TorchLayer:
     """A second module with the layer's own parameters, submodules and hooks, on the engine."""
     kind = type(original)
@@ -207,5 +216,5 @@ def _twin(original: TorchLayer) -> TorchLayer:
     if kind is TorchLayer and not original.qnode_weights.keys() <= original._parameters.keys():
         twin.__class__ = kind  # it is pruned, which a plain layer ignores
     if not isinstance(twin, EngineLayer):
-        _OnEngineForward(twin, OnEngine(by_rows=True).run)
+        _ByRowsForward(twin, OnEngine(by_rows=True).run)
     return twin

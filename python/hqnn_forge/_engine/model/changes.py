@@ -1,14 +1,19 @@
-"""Which gates of a circuit differ between rows of inputs."""
+"""How the gates of a circuit differ between rows of inputs."""
 
 from collections.abc import Mapping
 from itertools import zip_longest
 
-from pennylane.operation import Operator
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from hqnn_forge._engine.backends.lightning import LightningBatch
+from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.program.gates import as_operation
+from hqnn_forge._engine.trace.decomposition import decompose, parameters_of
 from hqnn_forge._engine.trace.plans import Trace
 
 from .circuit import Circuit
@@ -23,6 +28,29 @@ def changing_operations(
         return _of_trace(batch.trace, len(rows))
     doubles = {name: value[0].double() for name, value in weights.items()}
     return _of_tapes([circuit.tape(row, doubles) for row in rows])
+
+
+def angles_at(circuit: Circuit, rows: Tensor, weights: Mapping[str, Tensor]) -> NDArray[np.float64]:
+    """The angles of the circuit's simple gates, (n_rows, n_angles). `weights` have one row."""
+    with torch.no_grad():
+        batch = circuit.bind(rows, weights)
+        if isinstance(batch, LightningBatch):
+            tables = [table.expand(len(rows), -1).numpy() for table in batch.trace.tables]
+            columns = [tables[table][:, column] for table, column in batch.trace.columns]
+            return np.array(columns).reshape(-1, len(rows)).T
+        doubles = {name: value[0].double() for name, value in weights.items()}
+        found = [_angles_of(circuit.tape(row, doubles)) for row in rows]
+    if len(set(map(len, found))) > 1:
+        raise NotApplicableError("the circuit has other gates for other inputs")
+    return np.array(found)
+
+
+def _angles_of(tape: QuantumScript) -> list[float]:
+    def is_simple(op: Operator) -> bool:
+        return type(op).__module__.startswith("pennylane.ops.") or not op.has_decomposition
+
+    gates = [op for op in decompose(tape.operations, is_simple) if not isinstance(op, Channel)]
+    return [float(np.real(p)) for op in gates for p in parameters_of(op) if np.ndim(p) == 0]
 
 
 def _of_trace(trace: Trace, n_rows: int) -> list[list[Operator]]:

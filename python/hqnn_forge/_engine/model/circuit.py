@@ -86,7 +86,8 @@ class Circuit(ABC):
     variants
         Itself, and the same circuit for each other set of constant arguments that it is given.
     data_inputs
-        Gives some of the inputs that the model's data makes for it, if there is data.
+        If there is data, gives some of the prepared inputs that it makes for the circuit: from rows
+        all over the data or, if asked for telling ones, from those with rare and extreme values.
     calls
         Some of its recorded calls, which running it apart from the model must be able to repeat.
     fed_parameters
@@ -96,7 +97,7 @@ class Circuit(ABC):
     name: str
     layer: nn.Module | None = None
     calls_per_row: int | None = None
-    data_inputs: Callable[[], Tensor] | None = None
+    data_inputs: Callable[[bool], Tensor] | None = None
     stated_features: int | None
     """The width of a row, if any other is an error."""
     is_width_guessed = False
@@ -155,6 +156,10 @@ class Circuit(ABC):
     @abstractmethod
     def _find_example(self) -> Example: ...
 
+    def mixes_rows(self) -> bool:
+        """Whether plain PennyLane, given a batch, would silently not run each row's own circuit."""
+        return False
+
     def note_inputs(self, inputs: Tensor) -> None:  # noqa: B027
         """Learn the width from prepared inputs, where it is not known."""
 
@@ -191,6 +196,16 @@ class Circuit(ABC):
         return self._find_example()
 
     @property
+    def has_data(self) -> bool:
+        """Whether it takes inputs, and the model's data shows which."""
+        return self.data_inputs is not None and self.n_features > 0
+
+    @cached
+    def data_rows(self) -> Tensor:
+        assert self.data_inputs is not None
+        return self.data_inputs(False)
+
+    @property
     def weights(self) -> dict[str, Tensor]:
         """The tensors that it takes or reads and that do not depend on the data."""
         return self._weights.tensors
@@ -207,7 +222,7 @@ class Circuit(ABC):
     @property
     def angle_names(self) -> list[str]:
         """The trainable tensors to draw. Beside an argument named ``weights``, none are angles."""
-        named = "weights" in self.weights and self._is_argument("weights")
+        named = "weights" in self.trainable and self._is_argument("weights")
         return [name for name in self.trainable if name == "weights" or not named]
 
     @abstractmethod

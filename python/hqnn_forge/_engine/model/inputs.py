@@ -1,8 +1,11 @@
-"""Made-up rows, for when there is no data."""
+"""Rows to try a circuit on: some of its data, or made-up ones."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 ROW_FORMS: tuple[Callable[[Tensor], Tensor], ...] = (
@@ -35,3 +38,24 @@ def shown_rows(width: int) -> Iterator[Tensor]:
 def uniform_rows(n_rows: int, width: int, scale: float, generator: torch.Generator) -> Tensor:
     """Rows that are uniform on ±scale."""
     return scale * (2 * torch.rand(n_rows, width, dtype=torch.float64, generator=generator) - 1)
+
+
+def sampled_rows(data: NDArray[Any], count: int) -> NDArray[Any]:
+    """Up to `count` rows at random, and the same ones each time."""
+    if len(data) <= count:
+        return data
+    return data[np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))]
+
+
+def telling_rows(data: NDArray[Any], count: int) -> NDArray[Any]:
+    """Up to `count` rows that hold each column's extremes and, if they are whole, each value."""
+    if len(data) <= count:
+        return data
+    flat = data.reshape(len(data), -1)
+    chosen = [flat.argmin(axis=0), flat.argmax(axis=0)]
+    if flat.dtype.kind != "f" or not (flat[:count] % 1).any():
+        chosen.append(np.unique(flat, return_index=True)[1] // flat.shape[1])
+        chosen += [np.unique(column, return_index=True)[1] for column in flat.T[:count]]
+    chosen.append(np.arange(0, len(data), -(-len(data) // count)))
+    numbers = np.concatenate(chosen)
+    return data[numbers[np.sort(np.unique(numbers, return_index=True)[1])][:count]]

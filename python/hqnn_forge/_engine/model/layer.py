@@ -13,14 +13,13 @@ from torch import Tensor
 
 from hqnn_forge._engine.backends.batch import check_states_fit
 from hqnn_forge._engine.backends.choose import bind
-from hqnn_forge._engine.backends.measuring import has_real_outputs
 from hqnn_forge._engine.backends.pennylane import DeviceBatch
 from hqnn_forge._engine.interception import current_handler, rewritten
 from hqnn_forge._engine.isolation import exclusively, recording_gradients
 from hqnn_forge._engine.trace.devices import is_stock_simulator, own_transforms
 from hqnn_forge._engine.trace.functions import RowFunction
 from hqnn_forge._engine.trace.rows import Request
-from hqnn_forge._engine.trace.tapes import arrange, leaves
+from hqnn_forge._engine.trace.tapes import arrange
 from hqnn_forge._tensors import is_tracing
 
 _signatures: "WeakKeyDictionary[Any, frozenset[str]]" = WeakKeyDictionary()
@@ -74,7 +73,7 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
     request = layer_request(qnode, inputs, weights)
     with exclusively:
         batch = bind(request) if is_stock_simulator(qnode.device) and not qnode.shots else None
-        if batch is None or not has_real_outputs(leaves(batch.returned)):
+        if batch is None or not batch.has_real_outputs:
             batch = DeviceBatch(request)
         if qnode.device.name == "default.mixed":  # its limit holds without channels too
             check_states_fit(len(batch.wires), True)

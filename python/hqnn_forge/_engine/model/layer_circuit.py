@@ -13,8 +13,9 @@ from hqnn_forge._engine.isolation import recording_gradients, undisturbed
 from hqnn_forge._engine.trace.functions import RowFunction
 from hqnn_forge._engine.trace.reading import Row, is_same_circuit
 from hqnn_forge._engine.trace.rows import kept_circuit
-from hqnn_forge._engine.trace.tapes import Recording, record
+from hqnn_forge._engine.trace.tapes import Recording, batch_size, record
 
+from .accelerate import reads_by_rows
 from .calls import LayerCall
 from .circuit import Circuit, Example, Weights, cached, unique_names
 from .inputs import example_rows
@@ -78,6 +79,36 @@ class LayerCircuit(Circuit):
         )
         twin.note_inputs(self.inputs_of(call))
         return is_same_circuit(*(c._weights.function(c._row_of(call)).tape for c in (self, twin)))
+
+    def mixes_rows(self) -> bool:
+        if self.input_name is None or reads_by_rows(self.torch_layer):
+            return False
+        example = self.data_rows[0] if self.has_data else next(example_rows(self.n_features))
+        width = len(example)
+        return any(self._mixes(n_rows, example) for n_rows in dict.fromkeys([max(width, 2), 2, 3]))
+
+    def _mixes(self, n_rows: int, example: Tensor) -> bool:
+        """A batch that PennyLane refuses, as it does most of those that it misreads, harms no one."""
+        rows = torch.stack([example.roll(k) * (1 - k / (2 * n_rows)) for k in range(n_rows)])
+        if self.has_data and len(distinct := self.data_rows.unique(dim=0)) >= n_rows:
+            rows = distinct[:: len(distinct) // n_rows][:n_rows]
+        generator = torch.Generator().manual_seed(0)
+        weights = {
+            name: 0.5 + torch.rand(value.shape, generator=generator, dtype=torch.float64)
+            for name, value in self.weights.items()
+        }
+        arguments = {name: weights[name] for name in self._arguments}
+        with undisturbed(self.module), torch.no_grad():
+            try:
+                batch = record(self._as_in_forward, **self._named(rows.clone(), arguments)).tape
+                alone = [self.tape(row, self.weights | arguments) for row in (*rows[:3], rows[0])]
+                if batch_size(batch) != n_rows:
+                    return False
+            except Exception:  # a function may refuse a batch in any way it likes
+                return False
+        if not is_same_circuit(alone[0], alone.pop()):  # it is random
+            return False
+        return not all(is_same_circuit(batch, tape, row) for row, tape in enumerate(alone))
 
     def check_width(self, name: str, shape: tuple[int, ...]) -> None:
         """Refuse data for the layer that it would silently read only part of."""

@@ -1,7 +1,7 @@
 """All that is known about a user's model: its circuits, and how it takes its rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,15 +15,18 @@ from hqnn_forge._engine.blocks import BLOCK_BYTES, row_blocks
 from hqnn_forge._engine.errors import NotApplicableError, TargetError, cause_of
 from hqnn_forge._engine.isolation import exclusively, recording_gradients, undisturbed
 
-from .calls import Call, Measuring
+from .calls import Call, LayerCall, Measuring
 from .circuit import Circuit, cached
+from .inputs import sampled_rows, telling_rows
 from .layer_circuit import LayerCircuit
 from .loaders import unpacked
+from .parameters import leaves_of
 from .passes import Forward, Passes, only_inputs, quiet_vmap
 from .row_form import RowForm, find_row_form
-from .survey import Survey, has_forward, spread_rows
+from .survey import Survey, has_forward
 
 PROBED_ROWS = 256
+TELLING_ROWS = 4096
 
 
 def module_of(target: Any) -> nn.Module:
@@ -110,7 +113,7 @@ class Model:
         if not self.is_circuit_alone:
             self.passes.needs_gradient = needs_gradient
             self.survey.record(name, data)
-        for found in self.circuits:
+        for found in (variant for own in self.circuits for variant in own.variants):
             found.data_inputs = partial(self._some_inputs, found)
 
     def circuit_inputs(self, X: Any) -> Tensor | None:
@@ -176,7 +179,10 @@ class Model:
         return find_row_form(self.passes, self.data[:3] if sample is None else sample)
 
     def features(self, X: NDArray[Any], values: dict[Tensor, Tensor] | None = None) -> Tensor:
-        """The outputs of all calls for each row, side by side."""
+        """The outputs of all calls for each row, side by side; without circuits, the model's own."""
+        if not self.circuits:
+            with undisturbed(self.module), recording_gradients():
+                return self.result(X, {}).detach().reshape(len(X), -1).to("cpu", torch.float64)  # type: ignore[no-any-return]
         if self.is_circuit_alone and not values:
             circuit, inputs = self.circuits[0], self.inputs_reaching(X)[0][1][:, 0]
             with torch.no_grad():
@@ -205,11 +211,47 @@ class Model:
         found = self._for_each_call(X, inputs_of, not is_lone, None)
         return [(self.survey.circuit_for(call), inputs) for call, inputs in found]
 
-    def _some_inputs(self, circuit: Circuit) -> Tensor:
+    def _some_inputs(self, circuit: Circuit, are_telling: bool) -> Tensor:
         assert self.data is not None
-        n_rows = min(math.ceil(PROBED_ROWS / (circuit.calls_per_row or 1)), len(self.data))
-        found = self.inputs_reaching(spread_rows(self.data, n_rows))
-        return torch.cat([inputs.flatten(0, 1) for own, inputs in found if own is circuit])
+        n_runs = TELLING_ROWS if are_telling else PROBED_ROWS
+        n_rows = min(math.ceil(n_runs / (circuit.calls_per_row or 1)), len(self.data))
+        rows = (telling_rows if are_telling else sampled_rows)(self.data, max(n_rows, 2))
+        if self.is_circuit_alone or self.survey.is_aligned or self.row_form.copies == 1:
+            found = [(own, inputs.flatten(0, 1)) for own, inputs in self.inputs_reaching(rows)]
+        else:  # it is not known which call belongs to which row, and need not be
+            with undisturbed(self.module), recording_gradients():
+                calls = self.survey.run(self.passes.tensor(self.survey.sample), True)[1]
+            owners = map(self.survey.circuit_for, calls)
+            found = [(own, own.inputs_of(call)) for own, call in zip(owners, calls, strict=True)]
+        return torch.cat([inputs.detach() for own, inputs in found if own is circuit])
+
+    def gives_batches_to(self, circuit: Circuit) -> bool | None:
+        """Whether the model calls a layer's circuit on several rows at once; None if not known."""
+        if circuit is self.layer_circuit:
+            return True
+        calls = self.survey.calls
+        if self.data is None:
+            calls = [call for calls, _ in self.survey.guessed_passes for call in calls]
+        layers = set(() if circuit.layer is None else circuit.layer.modules())
+        own = [call for call in calls if isinstance(call, LayerCall) and call.layer in layers]
+        return any(call.n_rows > 1 for call in own) if own else None
+
+    def trains_inputs_of(self, circuit: Circuit) -> bool:
+        """Whether trainable parameters lie between the data and the circuit."""
+        if self.is_circuit_alone or self.survey.sample is None:
+            return False
+        with undisturbed(self.module), recording_gradients():
+            calls = self.survey.run(self.passes.tensor(self.survey.sample), False)[1]
+            own = (call for call in calls if self.survey.circuit_for(call) is circuit)
+            leaves = {leaf for call in own for leaf in leaves_of(circuit.inputs_of(call))}
+        return any(isinstance(leaf, nn.Parameter) and leaf.requires_grad for leaf in leaves)
+
+    def result(self, X: NDArray[Any], values: Mapping[Tensor, Tensor]) -> Any:
+        """Of one batch, with `values` for some parameters, and in float64 if the model allows."""
+        in_float64 = self.row_form.in_float64
+        return self.passes(
+            self.passes.tensor(X, in_float64), Measuring(), values, in_float64=in_float64
+        )
 
     def _for_each_call(
         self,

@@ -176,9 +176,12 @@ class Survey:
         **options: Any,
     ) -> tuple[Any, list[Call]]:
         """One pass, with calls that `circuit_for` can place."""
-        origins = Origins(self._formulas) if self._has_bare_qnodes else None
-        handler = Measuring(simulates, origins, is_survey=True)
+        handler = Measuring(simulates, self.new_origins(), is_survey=True)
         return self._passes(rows, handler, values, **options), handler.calls
+
+    def new_origins(self) -> Origins | None:
+        """What a pass must run under, for `circuit_for` to place its calls."""
+        return Origins(self._formulas) if self._has_bare_qnodes else None
 
     def record(self, name: str, data: NDArray[Any]) -> None:
         """Find the circuits that the model calls on a few rows of its data."""

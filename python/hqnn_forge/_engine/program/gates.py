@@ -81,7 +81,7 @@ def compile_steps(steps: tuple[Step, ...], n_qubits: int, mixed: bool = False) -
         if step.is_channel:
             gates.append(Gate("Channel", step.wires, matrix=_entries(step)))
         elif step.matrix is not None:
-            gates.append(Gate("Unitary", step.wires, matrix=_unitary_entries(step)))
+            gates.append(_given_matrix(step))
         elif step.name in _AS_MATRICES.split():
             matrix = getattr(qml, step.name).compute_matrix().astype(np.complex128)
             matrix = matrix.conj().T if step.inverse else matrix
@@ -98,10 +98,11 @@ def _entries(step: Step) -> Any:
     return np.frombuffer(step.matrix, np.complex128)
 
 
-def _unitary_entries(step: Step) -> Any:
+def _given_matrix(step: Step) -> Gate:
+    """The derivatives undo a unitary by its adjoint, which is not exact for a rounded one."""
     size = 2 ** len(step.wires)
     matrix = _entries(step).reshape(-1, size)
-    # The derivatives undo each gate by its conjugate transpose.
-    if len(matrix) != size or not np.allclose(matrix @ matrix.conj().T, np.eye(size), atol=1e-6):
+    error = np.abs(matrix @ matrix.conj().T - np.eye(size)).max() if len(matrix) == size else 1
+    if not error < 1e-5:
         raise UnsupportedError(f"{step.name} is not one unitary matrix")
-    return matrix.ravel()
+    return Gate("Unitary" if error < 1e-14 else "Channel", step.wires, matrix=matrix.ravel())

@@ -21,9 +21,11 @@ from hqnn_forge._engine import (
     undisturbed,
 )
 
-from .likelihood import Likelihood, choose_likelihood, scores_for
+from .likelihood import Likelihood, Scores, choose_likelihood, scores_for
 
 Scope = Literal["quantum", "model"]
+VANISHING = 1e-15  # a probability that may be rounding error alone
+NEAR = 1e-5  # a step of the weights, after which such a probability has six good digits
 
 
 class Information:
@@ -91,11 +93,7 @@ class Information:
         def each_score(some: slice) -> Iterator[Tensor]:
             own = [take_rows(value, some) for value in values]
             for rows in row_blocks(n_rows, row_bytes, budget):
-                outputs, jacobian = self._jacobians.at(self.data, rows, own)
-                found = scores(outputs.flatten(0, 1), jacobian.flatten(0, 1))
-                yield found.reshape(len(outputs), -1, self.n_params).expand(
-                    some.stop - some.start, -1, -1
-                )
+                yield self._scores(scores, rows, own).expand(some.stop - some.start, -1, -1)
                 update((some.stop - 1 + rows.stop / n_rows) / n_draws)
 
         with _progress.task("Fisher information") as update:
@@ -107,6 +105,33 @@ class Information:
                 if not total.diagonal(dim1=1, dim2=2).isfinite().all():  # which bounds the rest
                     raise ValueError("the model's derivatives on data_sample are not finite")
                 yield (total + total.mT).div_(2 * n_rows)
+
+    def _scores(self, scores: Scores, rows: slice, values: list[Tensor]) -> Tensor:
+        """As (n_sets, n_rows * n_outputs, n_params).
+
+        Where a probability is 0, its score is 0 / 0. The limit is taken along one generic line.
+        """
+
+        def at(values: list[Tensor]) -> tuple[Tensor, Tensor]:
+            outputs, jacobian = self._jacobians.at(self.data, rows, values)
+            found = scores.of(outputs.flatten(0, 1), jacobian.flatten(0, 1))
+            return outputs.flatten(1), found.reshape(len(outputs), -1, self.n_params)
+
+        outputs, found = at(values)
+        if scores.divisor is None or not (vanishes := scores.divisor(outputs) < VANISHING).any():
+            return found
+        generator = torch.Generator().manual_seed(0)
+        steps = [NEAR * (0.5 + torch.rand(v.shape[1:], generator=generator)) for v in values]
+        above, below = (
+            at(
+                [
+                    v.double() + sign * step.to(v.device)
+                    for v, step in zip(values, steps, strict=True)
+                ]
+            )[1]
+            for sign in (1, -1)
+        )
+        return torch.where(vanishes[:, :, None], (above - below) / 2, found)  # they differ in sign
 
 
 def descending_eigenvalues(matrices: Tensor) -> Tensor:

@@ -107,6 +107,12 @@ def current_values(circuit: Circuit, names: Sequence[str]) -> dict[str, Tensor]:
     return {name: circuit.weights[name].detach()[None] for name in names}
 
 
+def drawn_data(circuit: Circuit, unit: Tensor) -> Tensor:
+    """A row of the circuit's prepared data for each row of numbers that are uniform on [0, 1)."""
+    rows = circuit.data_rows
+    return rows[(unit[:, 0].double() * len(rows)).long()]
+
+
 @contextmanager
 def drawing_inputs(circuit: Circuit, scale: float, remedy: str) -> Iterator[None]:
     """Name the cause if the block fails because the layer takes only some inputs, such as bits."""

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import pennylane as qml
 import torch
 from pennylane.measurements import MeasurementProcess, VarianceMP
+from scipy import sparse
 from torch import Tensor
 
 from hqnn_forge._checks import to_numpy
@@ -41,9 +43,16 @@ def probe_rounds(circuit: Circuit, is_smooth: bool) -> Iterator[Probes]:
         named = dict(zip(circuit.trainable, weights, strict=True))
         return Probes(table[:, : circuit.n_features], named)
 
+    def on_data(inputs: Tensor) -> Probes:
+        return split(math.pi * uniform(len(inputs)))._replace(inputs=inputs)
+
+    # Data may reach a domain, a branch or an index that no draw does.
+    takes_data = circuit.has_data and not hasattr(circuit.layer, "prepare_inputs")
     yield split(math.pi * uniform(2))
     if is_smooth:
         yield split(torch.cat([size * uniform(1) for size in _SIZES]))
+        if takes_data:
+            yield on_data(circuit.data_rows[:: max(len(circuit.data_rows) // 4, 1)])
         return
     whole = [torch.zeros(1, width, dtype=torch.float64)]
     for size in (math.pi, *_SIZES):
@@ -54,9 +63,8 @@ def probe_rounds(circuit: Circuit, is_smooth: bool) -> Iterator[Probes]:
             whole.append(mixed.round())
         yield split(torch.cat([mixed, positive, -positive, opposed, -opposed]))
     yield split(torch.cat(whole))
-    if circuit.data_inputs and not hasattr(circuit.layer, "prepare_inputs"):
-        inputs = circuit.data_inputs()  # which may reach a branch or an index that no draw does
-        yield split(math.pi * uniform(len(inputs)))._replace(inputs=inputs)
+    if takes_data and circuit.data_inputs:
+        yield on_data(circuit.data_inputs(True))
 
 
 def results_where_accepted(
@@ -90,6 +98,24 @@ def output_size(measurement: MeasurementProcess) -> float:
     values = observable.data if observable.pauli_rep is None else observable.pauli_rep.values()
     size = max((_largest(value) for value in values), default=0.0) or 1.0
     return size**2 if isinstance(measurement, VarianceMP) else size
+
+
+def output_spread(measurement: MeasurementProcess) -> float:
+    """As `output_size`, but without the observable's constant part, which no gradient sees."""
+    observable = measurement.obs
+    if observable is None or isinstance(observable, qml.Projector):
+        return 1.0
+    if observable.pauli_rep is not None:
+        size = max((_largest(c) for word, c in observable.pauli_rep.items() if word), default=0.0)
+    elif isinstance(observable, qml.SparseHamiltonian) or len(observable.wires) <= 10:
+        with qml.QueuingManager.stop_recording():
+            is_sparse = isinstance(observable, qml.SparseHamiltonian)
+            given = observable.sparse_matrix() if is_sparse else to_numpy(qml.matrix(observable))
+        matrix = sparse.csr_array(given)
+        size = _largest(matrix - matrix.diagonal().mean() * sparse.eye_array(matrix.shape[0]))
+    else:
+        return output_size(measurement)
+    return (size or 1.0) ** (2 if isinstance(measurement, VarianceMP) else 1)
 
 
 def _largest(value: object) -> float:

@@ -20,7 +20,7 @@ from hqnn_forge._engine import (
 )
 from hqnn_forge._tensors import real_tensor
 
-from .draws import drawing_inputs, seeded
+from .draws import drawing_inputs, drawn_data, seeded
 
 Inputs = Literal["random"] | Tensor
 MAX_KEPT_DRAWS = 2**23
@@ -38,7 +38,7 @@ def sampling_states(circuit: Circuit, inputs: Any) -> Iterator[Tensor | None]:
     with undisturbed(circuit.module), torch.no_grad():
         fixed = fixed_input(circuit, inputs)
         guard = drawing_inputs(circuit, math.pi, "give one that it takes with inputs=")
-        with guard if fixed is None else nullcontext():
+        with guard if fixed is None and not circuit.has_data else nullcontext():
             yield fixed
 
 
@@ -58,15 +58,20 @@ def state_sampler(
     unit_weights = _uniform_blocks(generator, sizes, sum(tensor.numel() for tensor in tensors))
 
     def bind(*blocks: int) -> Batch:
+        def in_turn(unit: Callable[[int], Tensor]) -> Any:
+            return np.stack([unit(i).numpy() for i in blocks], axis=1).reshape(n_rows, -1)
+
         def angles(unit: Callable[[int], Tensor], start: float) -> Tensor:
-            table = np.stack([unit(i).numpy() for i in blocks], axis=1).reshape(n_rows, -1)
+            table = in_turn(unit)
             table -= start
             table *= 2 * math.pi
             return torch.from_numpy(table)
 
         n_rows = sum(sizes[i] for i in blocks)
         weights = split_columns(angles(unit_weights, 0), tensors)
-        if fixed is None:
+        if fixed is None and circuit.has_data:
+            rows = drawn_data(circuit, torch.from_numpy(in_turn(unit_inputs)))
+        elif fixed is None:
             rows = circuit.prepare(angles(unit_inputs, 0.5))
         else:
             rows = circuit.prepare(fixed).expand(n_rows, -1)

@@ -66,8 +66,8 @@ def generic_trial(circuit: Circuit, trainable: Collection[str] | None = None) ->
 
 def _or_data(circuit: Circuit, samples: Iterable[Tensor]) -> Iterator[Tensor]:
     yield from samples
-    if circuit.data_inputs:
-        yield circuit.data_inputs()[0]
+    if circuit.has_data:
+        yield circuit.data_rows[0]
 
 
 def own_weights(circuit: Circuit, trainable: Collection[str] | None = None) -> dict[str, Tensor]:

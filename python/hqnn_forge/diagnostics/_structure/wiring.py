@@ -1,6 +1,6 @@
 """Where a circuit's gates, weights and measurements sit: for its picture, and its unused wires."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pennylane as qml
@@ -10,7 +10,14 @@ from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, light_cone, parameters_of, recording_gradients
+from hqnn_forge._engine import (
+    Circuit,
+    expendable,
+    light_cone,
+    own_transforms,
+    parameters_of,
+    recording_gradients,
+)
 
 from .dependence import entries_feeding
 from .gates import expanded, is_trainable
@@ -27,14 +34,26 @@ class Wiring:
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
         self.trial = generic_trial(circuit, circuit.trainable)
-        self.gates = _gates(self.trial.tape)
+        self._tape = self.trial.tape
+        if not set(self._tape.wires) <= set(circuit.wires):  # a transform moves them
+            self._tape = self._as_run(self._tape)[0]
+        self.gates = _gates(self._tape)
+
+    def _as_run(self, tape: QuantumScript) -> Sequence[QuantumScript]:
+        """The tapes that the QNode's transforms make of one."""
+        if not (transforms := own_transforms(self.circuit.qnode)):
+            return [tape]
+        with recording_gradients(), qml.QueuingManager.stop_recording():
+            tapes: Sequence[QuantumScript] = transforms([expendable(tape)])[0]
+        return tapes
 
     def unused_wires(self) -> tuple[list[Hashable], list[Hashable]]:
         """The wires that no gate touches, and the others that reach no measurement."""
-        circuits = [(self.gates, self.trial.tape)]
+        trials = [self.trial]
         if self.trial.read_values:  # other values may bring other gates
-            trials = varied_trials(self.circuit, self.circuit.trainable)
-            circuits += [(_gates(trial.tape), trial.tape) for trial in trials]
+            trials += varied_trials(self.circuit, self.circuit.trainable)
+        tapes = [tape for trial in trials for tape in self._as_run(trial.tape)]
+        circuits = [(self.gates if tape is self._tape else _gates(tape), tape) for tape in tapes]
         touched = {wire for gates, _ in circuits for op in gates for wire in op.wires}
         read = set().union(*(_light_cone(gates, self._measured(t)) for gates, t in circuits))
         wires = self.circuit.wires
@@ -69,7 +88,7 @@ class Wiring:
             }
             for op in self.gates[-MAX_DRAWN_GATES:]
         ]
-        measured = self._measured(self.trial.tape)
+        measured = self._measured(self._tape)
         return {
             "wires": list(map(str, row)),
             "measured": [number for wire, number in row.items() if wire in measured],

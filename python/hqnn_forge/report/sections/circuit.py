@@ -41,6 +41,12 @@ def _no_entanglement(report: Record) -> Finding | None:
     )
 
 
+def _unchecked(report: Record) -> list[str]:
+    """Only the states show whether two-qubit gates do anything."""
+    is_open = report["circuit"]["n_two_qubit_gates"] and "entangling_capability" not in report
+    return ["no-entanglement"] if is_open else []
+
+
 def _tables(report: Record) -> list[Table]:
     section = report["circuit"]
     gates = ", ".join(f"{count:,} {name}" for name, count in section["gate_counts"].items())
@@ -72,6 +78,7 @@ SECTION = Section(
     "circuit",
     _measure,
     rules={"no-entanglement": _no_entanglement},
+    unchecked=_unchecked,
     tables=_tables,
     picture=_picture,
     is_wide=True,

@@ -33,6 +33,7 @@ def records(subject: ModelSubject) -> list[dict[str, Any]]:
             "calls_per_row": circuit.calls_per_row,
             "untrained_weights": untrained_weights(circuit),
             "gets_gradient": None if unreached is None else circuit not in unreached,
+            "mixes_rows": _mixes_rows(subject, circuit),
         }
         for circuit in model.circuits
     ]
@@ -41,7 +42,7 @@ def records(subject: ModelSubject) -> list[dict[str, Any]]:
 def _unreached(subject: ModelSubject) -> list[Circuit] | None:
     """None where it cannot be checked."""
     model = subject.model
-    if model.is_circuit_alone or (model.data is None and model.layer_circuit):
+    if model.is_circuit_alone or (model.data is None and model.layer_circuit) or not model.circuits:
         return []
     if model.survey.sample is None:
         return None
@@ -51,6 +52,15 @@ def _unreached(subject: ModelSubject) -> list[Circuit] | None:
         return unreached_circuits(model, subject.draws())
     except Exception as error:  # as for a section
         subject.notes.append(f"The way of the gradient was not checked: {reason_for(error)}.")
+        return None
+
+
+def _mixes_rows(subject: ModelSubject, circuit: Circuit) -> bool | None:
+    """None where it cannot be checked."""
+    try:
+        return circuit.mixes_rows() and subject.model.gives_batches_to(circuit)
+    except Exception as error:  # as for a section
+        subject.notes.append(f"The circuit was not tried on a batch: {reason_for(error)}.")
         return None
 
 
@@ -79,7 +89,29 @@ def _no_gradient(record: Record) -> Finding | None:
     )
 
 
-RULES = {"untrained-weights": _untrained_weights, "no-gradient": _no_gradient}
+def _rows_mixed(record: Record) -> Finding | None:
+    if not record["mixes_rows"]:
+        return None
+    return finding(
+        "critical",
+        "In plain PennyLane, a batch gives this circuit other angles than its rows alone. The layer "
+        "passes the whole batch as inputs, so inputs[i] is row i, and a sum or a norm runs over all "
+        "rows. The other figures here are those of one row at a time.",
+        "index and reduce the last axis, as in inputs[..., i] and inputs.sum(-1), or wrap the layer "
+        "with hqnn_forge.as_layer, which keeps the meaning for one row.",
+    )
+
+
+RULES = {
+    "untrained-weights": _untrained_weights,
+    "no-gradient": _no_gradient,
+    "rows-mixed": _rows_mixed,
+}
+
+
+def unchecked(record: Record) -> list[str]:
+    keys = {"no-gradient": "gets_gradient", "rows-mixed": "mixes_rows"}
+    return [code for code, key in keys.items() if record.get(key) is None]
 
 
 def tables(report: Record) -> list[Table]:

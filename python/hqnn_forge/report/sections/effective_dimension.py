@@ -30,6 +30,7 @@ def _measure(subject: ModelSubject) -> dict[str, Any]:
             n_theta_samples=n_draws,
             generator=subject.draws(),
             likelihood=subject.likelihood(),
+            scope=subject.scope,
         )
     subject.plot_data["effective_dimension"] = {"eigenvalues": result.mean_normalized_spectrum}
     return subject.fields(result, "standard_error", "normalized_standard_error") | {

@@ -17,7 +17,11 @@ def _measure(subject: ModelSubject) -> dict[str, Any]:
     parts = []
     for number in range(n_parts):
         with rows.take(slice(number, None, n_parts)).naming_rows() as inputs:
-            parts.append(fisher_information_matrix(subject.model, inputs, likelihood=likelihood))
+            parts.append(
+                fisher_information_matrix(
+                    subject.model, inputs, likelihood=likelihood, scope=subject.scope
+                )
+            )
     spectrum = pooled_spectrum(parts)
     subject.plot_data["fisher_information"] = {"eigenvalues": spectrum.eigenvalues}
     section = scalar_fields(spectrum) | {"trace": spectrum.trace, "rank": spectrum.rank}

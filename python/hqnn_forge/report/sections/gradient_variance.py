@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from hqnn_forge import diagnostics
+from hqnn_forge._engine import Circuit
 from hqnn_forge._text import Record, figure
 from hqnn_forge.diagnostics.live import FIRST_OUTPUT, SMALL_VARIANCE, typical_gradient
 from hqnn_forge.report.parts import (
@@ -13,50 +14,96 @@ from hqnn_forge.report.parts import (
     Picture,
     Section,
     Table,
+    as_note,
     finding,
     with_error,
 )
 from hqnn_forge.report.subjects import CircuitSubject
 
 TINY_VARIANCE = 1e-5
+MOST_DRAWS = 1600  # where the usual number gives no error
 
 
 def _measure(subject: CircuitSubject) -> dict[str, Any]:
     subject.require_random_inputs()
     circuit, dead, budget = subject.circuit, subject.dead, subject.budget
     n_draws = budget.count("gradient draws", 100, 16, budget.gradient)
-    sample = partial(subject.sample, diagnostics.gradient_variance, n_draws)
-    result = sample()
+    most_draws = min(MOST_DRAWS, int(budget.section_seconds / 10 / budget.gradient))
+    sample = partial(subject.sample, diagnostics.gradient_variance)
+    result = sample(n_draws)
     subject.plot_data["gradient_variance"] = {"variances": result.per_parameter.flatten()}
     return (
         subject.fields(result, "total_variance_error", "mean_variance_error")
-        | typical_gradient(circuit, dead, result, sample)
-        | {"shots": circuit.qnode.shots.total_shots}
+        | typical_gradient(circuit, dead, result, sample, most_draws)
+        | {
+            "shots": circuit.qnode.shots.total_shots,
+            "n_read_wires": min(map(partial(_n_read_wires, circuit), circuit.measurements)),
+            "is_noisy": circuit.may_be_mixed,
+        }
     )
+
+
+def _n_read_wires(circuit: Circuit, measurement: Any) -> int:
+    """On how many wires a measurement's most local part acts."""
+    words = None if measurement.obs is None else measurement.obs.pauli_rep
+    if words and any(words):
+        return min(len(word) for word in words if word)
+    return len(measurement.wires) or circuit.n_qubits
 
 
 def _vanishing_gradients(report: Record) -> Finding | None:
     section = report["gradient_variance"]
-    if not section["n_live_weights"]:
+    if not (section["n_live_weights"] and section["live_bound"] < SMALL_VARIANCE):
         return None
     variance, error = section["live_variance"], section["live_variance_error"]
-    if not (at_most := variance + 3 * error) < SMALL_VARIANCE:
-        return None
-    shots = section["shots_to_resolve"]
-    return finding(
-        "critical" if at_most < TINY_VARIANCE else "warning",
-        f"At random weights, a live weight's gradient has a variance of {figure(variance, 2)} ± "
-        f"{figure(error, 2)}, more than three standard errors below {SMALL_VARIANCE:g}."
-        + f" Resolving a typical one takes about {figure(shots)} shots."
-        * (variance > 0),
-        "fewer layers or qubits, observables on one or two wires, less noise, or small initial "
-        "weights (hqnn_forge.initializers). gradient_variance_sweep shows the decay with width.",
+    margin = f"more than three standard errors below {SMALL_VARIANCE:g}"
+    if math.isnan(error):
+        margin = f"and is below {SMALL_VARIANCE:g} in each of {section['n_live_draws']:,} draws"
+    problem = (
+        f"At random weights, a live weight's gradient has a variance of "
+        f"{with_error(variance, error, digits=2)}, {margin}."
+    )
+    if variance:
+        problem += (
+            f" Resolving a typical one takes about {figure(section['shots_to_resolve'])} shots."
+        )
+    severity = "critical" if section["live_bound"] < TINY_VARIANCE else "warning"
+    advice = _cure_for_plateau(section)
+    if section["own_variance"] >= SMALL_VARIANCE:
+        severity = "note"
+        problem += f" At the model's own weights it is {figure(section['own_variance'], 2)}."
+        advice = "nothing, as long as you keep these initial weights, which avoid the plateau."
+    found = finding(
+        severity,
+        problem,
+        advice,
         variance=variance,
         standard_error=error,
         threshold=SMALL_VARIANCE,
         n_live_weights=section["n_live_weights"],
-        shots_to_resolve=shots,
+        shots_to_resolve=section["shots_to_resolve"],
     )
+    return _unless_guessed(found, section)
+
+
+def _cure_for_plateau(section: Record) -> str:
+    if section["n_read_wires"] > 3:
+        return (
+            f"observables on one or two wires. Each of these reads {section['n_read_wires']} or "
+            "more, which flattens even a shallow circuit."
+        )
+    if section["is_noisy"]:
+        return "fewer layers, or less noise: each noisy gate damps every gradient."
+    return (
+        "fewer layers, so that each output depends on fewer wires, or fewer qubits. "
+        "gradient_variance_sweep shows the decay with both."
+    )
+
+
+def _unless_guessed(found: Finding, section: Record) -> Finding:
+    if section.get("variance_at_other_ranges", 0) < SMALL_VARIANCE:
+        return found
+    return as_note(found, "inputs within ±π, and does not hold at other ranges", "pass data")
 
 
 def _too_few_shots(report: Record) -> Finding | None:
@@ -64,9 +111,9 @@ def _too_few_shots(report: Record) -> Finding | None:
     if not (section["shots"] and section["n_live_weights"]):
         return None
     shots, needed = section["shots"], section["shots_to_resolve"]
-    if not shots * (section["live_variance"] + 3 * section["live_variance_error"]) < 2:
+    if not shots * max(section["live_bound"], section.get("own_variance", 0)) < 2:
         return None
-    return finding(
+    found = finding(
         "warning",
         f"The layer takes {shots:,} shots, but resolving a typical gradient takes about "
         f"{figure(needed)}.",
@@ -74,6 +121,7 @@ def _too_few_shots(report: Record) -> Finding | None:
         shots=shots,
         shots_to_resolve=needed,
     )
+    return _unless_guessed(found, section)
 
 
 def _tables(report: Record) -> list[Table]:
@@ -86,7 +134,7 @@ def _tables(report: Record) -> list[Table]:
         plateau = figure(size**2 / (2 * (size + 1) * (size**2 - 1)), 2)
         variance, error = section["live_variance"], section["live_variance_error"]
         shots = figure(section["shots_to_resolve"])
-        if variance:
+        if variance and not math.isnan(float(error)):
             shots += f" ± {math.ceil(section['shots_to_resolve'] * error / variance):,}"
         cost = "" if section["live_cost"] == FIRST_OUTPUT else ", outputs mixed"
         rows += [

@@ -32,6 +32,8 @@ def _redundant_weights(report: Record) -> Finding | None:
     n_live, rank = section["n_params"], section["rank"]
     if n_live - rank < 2 and 10 * (n_live - rank) <= n_live:  # one among many is not worth a word
         return None
+    if not section["is_settled"]:
+        return None
     return finding(
         "warning" if 3 * (n_live - rank) >= n_live else "note",
         f"The {n_live:,} live weights move the state in only {rank:,} independent "
@@ -46,9 +48,15 @@ def _redundant_weights(report: Record) -> Finding | None:
     )
 
 
+def _unchecked(report: Record) -> list[str]:
+    return [] if report["quantum_fisher"].get("is_settled", True) else ["redundant-weights"]
+
+
 def _tables(report: Record) -> list[Table]:
     section = report["quantum_fisher"]
-    row = ["rank", figure(section["rank"]), f"of {section['n_params']:,} live weights"]
+    rank = figure(section["rank"])
+    shown = f"at least {rank}" if _unchecked(report) else rank
+    row = ["rank", shown, f"of {section['n_params']:,} live weights"]
     return [Table("Quantum Fisher information", "random weights and inputs", [row])]
 
 
@@ -56,6 +64,7 @@ SECTION = Section(
     "quantum_fisher",
     _measure,
     rules={"redundant-weights": _redundant_weights},
+    unchecked=_unchecked,
     tables=_tables,
     picture=partial(spectrum_picture, "quantum_fisher", "eigenvalue"),
     figures={"quantum_fisher_rank": Figure("quantum Fisher rank", "quantum_fisher", "rank")},

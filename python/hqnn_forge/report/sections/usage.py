@@ -5,7 +5,7 @@ from typing import Any
 
 from hqnn_forge._text import Record
 from hqnn_forge.diagnostics.usage import usage_of
-from hqnn_forge.report.parts import Figure, Finding, Section, finding, named
+from hqnn_forge.report.parts import Figure, Finding, Section, as_note, finding, named
 from hqnn_forge.report.subjects import CircuitSubject
 
 
@@ -27,11 +27,28 @@ def _dead_weights(report: Record) -> Finding | None:
         "them, or turn about an axis that does not commute with the readout. Check also that "
         "each weight is used, and not only in a QNode called inside the circuit."
     )
+    if usage["unread_wires"]:
+        advice = (
+            f"measure {_wires(usage['unread_wires'])} too, or add gates that lead from there to a "
+            "measured wire: the weights there reach no output."
+        )
     if usage["dead_only_in_final_z"] and 3 * n_dead <= n_weights:
         severity = "note"
         problem += " Each is the last Z rotation on its wire, which the readout cannot see."
         advice = "nothing; they do no harm. Leave them out when you count the model's weights."
-    return finding(severity, problem, advice, count=n_dead, of=n_weights, indices=indices)
+    found = finding(severity, problem, advice, count=n_dead, of=n_weights, indices=indices)
+    return _unless_guessed(found, usage)
+
+
+def _unless_guessed(found: Finding, usage: Record) -> Finding:
+    """A branch or an index may come to life at values that were not tried."""
+    if usage["may_need_other_values"] and found["severity"] != "note":
+        return as_note(found, "made-up inputs", "pass data")
+    return found
+
+
+def _wires(labels: Sequence[Any]) -> str:
+    return f"{'wires' if len(labels) > 1 else 'wire'} {named(list(map(str, labels)))}"
 
 
 def _unused_inputs(report: Record) -> Finding | None:
@@ -46,11 +63,12 @@ def _unused_inputs(report: Record) -> Finding | None:
         "encode each input with a rotation that moves the state (RZ does nothing to |0>), on a "
         "wire that reaches a measurement; or drop it from the data."
     )
+    found = finding(severity, problem, advice, indices=unused, of=width)
     if usage["n_inputs_guessed"] and unused[0] == width - len(unused) > 0:
-        severity = "note"
-        problem += f" The width of {width:,} is a guess."
-        advice = f"pass data, or n_features to as_layer. If the width is right, {advice}"
-    return finding(severity, problem, advice, indices=unused, of=width)
+        return as_note(
+            found, f"a guessed width of {width:,}", "pass data, or n_features to as_layer"
+        )
+    return _unless_guessed(found, usage)
 
 
 def _unused_wires(report: Record) -> Finding | None:
@@ -58,12 +76,10 @@ def _unused_wires(report: Record) -> Finding | None:
     if not idle and not unread:
         return None
 
-    def wires(labels: Sequence[Any]) -> str:
-        return f"wire{'s' * (len(labels) > 1)} {named(list(map(str, labels)))}"
-
-    problems = [f"No gate acts on {wires(idle)}."] * bool(idle)
-    problems += [f"No chain of gates leads from {wires(unread)} to a measurement."] * bool(unread)
-    return finding(
+    problems = [f"No gate acts on {_wires(idle)}."] if idle else []
+    if unread:
+        problems.append(f"No chain of gates leads from {_wires(unread)} to a measurement.")
+    found = finding(
         "warning",
         " ".join(problems),
         "entangle such a wire with a measured one, or remove it: each doubles a simulation's cost.",
@@ -71,6 +87,7 @@ def _unused_wires(report: Record) -> Finding | None:
         idle=idle,
         unread=unread,
     )
+    return _unless_guessed(found, report["usage"])
 
 
 SECTION = Section(

@@ -1,0 +1,1 @@
+"""Whether the findings are true, whether their advice helps, and which measures predict accuracy."""
