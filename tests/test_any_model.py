@@ -307,7 +307,7 @@ def test_a_loader_gives_rows_and_labels_without_a_global_draw():
     assert_close(kernels.tangent_kernel(model, some), kernels.tangent_kernel(model, X[[1, 4, 7]]))
     assert torch.equal(torch.get_rng_state(), state)
     regression = diagnose(model, DataLoader(TensorDataset(X, X[:, 0]), 4)).to_dict()
-    assert "no classes" in regression["skipped"]["separation"]
+    assert "real targets" in regression["skipped"]["separation"]
     with pytest.raises(TypeError, match="got dict"):
         diagnose(model, DataLoader([{"x": row} for row in X]))
 

@@ -193,7 +193,7 @@ def test_redundancy_is_judged_at_generic_weights_over_many_rows():
 
     model = layer(circuit, 3, wires=1)
     torch.nn.init.zeros_(model.weights)
-    report = diagnose(model, np.zeros((5, 1)))
+    report = diagnose(model, np.linspace(0, 1, 5)[:, None])
     assert (report.findings, report.to_dict()["quantum_fisher"]["rank"]) == ([], 3)
 
 
@@ -240,7 +240,8 @@ def test_a_small_or_constant_first_output_is_no_plateau(readout):
 @pytest.mark.parametrize(("error", "n_findings"), [(1e-4, 1), (2e-4, 0)])
 def test_the_gradient_verdict_allows_for_its_error(error, n_findings):
     section = {"live_variance": 5e-4, "live_variance_error": error, "n_live_weights": 9}
-    section |= {"shots": None, "shots_to_resolve": 4000}
+    section |= {"shots": None, "shots_to_resolve": 4000, "live_bound": 5e-4 + 3 * error}
+    section |= {"n_read_wires": 1, "is_noisy": False, "own_variance": 5e-4}
     assert len(findings({"gradient_variance": section})) == n_findings
 
 

@@ -45,16 +45,19 @@ def between(features, chosen):
 
 def test_sections_hold_what_each_diagnostic_gives_by_default(model):
     report = diagnose(model, X, Y).to_dict()
-    layer = model.quantum_layer
-    assert (report["format_version"], report["skipped"], report["notes"]) == (2, {}, [])
+    layer, seen = model.quantum_layer, []
+    with layer.register_forward_pre_hook(lambda _, given: seen.append(given[0].detach())):
+        model(torch.tensor(X, dtype=torch.float32))
+    (encoded,) = seen
+    assert (report["format_version"], report["skipped"], len(report["notes"])) == (2, {}, 1)
     assert report["circuit"] == diagnostics.circuit_summary(model).to_dict()
     for name, result in {
-        "gradient_variance": diagnostics.gradient_variance(model),
+        "gradient_variance": diagnostics.gradient_variance(model, X=X),
         "fisher_information": diagnostics.fisher_information_matrix(model, X),
         "effective_dimension": diagnostics.effective_dimension(model, X),
-        "expressibility": diagnostics.expressibility(layer),
-        "frame_potential": diagnostics.frame_potential(layer),
-        "entangling_capability": diagnostics.entangling_capability(layer),
+        "expressibility": diagnostics.expressibility(layer, X=encoded),
+        "frame_potential": diagnostics.frame_potential(layer, X=encoded),
+        "entangling_capability": diagnostics.entangling_capability(layer, X=encoded),
     }.items():
         fields = result.to_dict()
         fields.pop("eigenvalues", None)
@@ -113,11 +116,14 @@ def test_more_classes_are_each_set_against_the_rest(model):
     assert r"c\n" in str(report)
 
 
+NEED_TARGETS = {"loss_gradient", "separation", "symmetry"}
+
+
 @pytest.mark.parametrize(
     ("data", "skipped"),
     [
-        ((), {"fisher_information", "effective_dimension", "separation"}),
-        ((X[:74],), {"separation"}),
+        ((), {"input_range", "fisher_information", "effective_dimension", *NEED_TARGETS}),
+        ((X[:74],), NEED_TARGETS),
         ((X[:73], Y[:73]), {"effective_dimension"}),
         ((X[:2], [0, 1]), {"effective_dimension", "separation"}),
     ],
@@ -176,7 +182,7 @@ def test_large_data_is_sampled_and_keeps_a_rare_class(model):
     assert report["fisher_information"]["n_data"] == 1000
     assert report["effective_dimension"]["n_data"] == 200_000
     assert report["separation"]["class_sizes"] == {"False": 4999, "True": 1}
-    assert ["of the 200,000 rows" in note for note in report["notes"]] == [True, True]
+    assert ["of the 200,000 rows" in note for note in report["notes"]] == [True, True, True, False]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +197,7 @@ def test_large_data_is_sampled_and_keeps_a_rare_class(model):
         ({"X": pd.DataFrame({"a": [1], "b": ["2"]})}, "real numbers"),
         ({"X": X, "y": Y[1:]}, "each of the 90 rows"),
         ({"X": X, "y": 0 * Y}, "two classes"),
-        ({"X": X, "y": X[:, 0]}, "class labels"),
+        ({"X": X, "y": np.r_[np.inf, X[1:, 0]]}, "y must be finite"),
         ({"X": X[:3], "y": ["a", None, "b"]}, "no label in row 1"),
         ({"seed": -1}, "seed"),
         ({"n_jobs": 0}, "n_jobs"),
@@ -296,7 +302,7 @@ def test_a_layer_that_takes_only_unit_vectors_is_measured_on_its_data():
 
     rows = X / np.linalg.norm(X, axis=1, keepdims=True)
     report = diagnose(as_layer(circuit, {"weights": ()}), rows, Y).to_dict()
-    assert "refuses random inputs" in report["skipped"]["expressibility"]
+    assert report["skipped"] == {}
     assert report["fisher_information"]["rank"] == 1
 
 
@@ -308,7 +314,7 @@ def test_a_circuit_without_weights():
 
     report = diagnose(as_layer(circuit), X, Y)
     assert "no weights" in report.to_dict()["skipped"]["gradient_variance"]
-    assert "Not checked, as a section was skipped: redundant-weights, vanishing-" in str(report)
+    assert "Not checked: redundant-weights, vanishing-" in str(report)
 
 
 def test_a_layer_that_returns_samples_gets_the_measures_of_its_states():

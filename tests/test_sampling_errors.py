@@ -61,7 +61,7 @@ def test_the_frame_potential_ranks_where_the_histogram_cannot():
     assert frame_potential(unentangled, 200).ratio > 10 * frame_potential(deep, 200).ratio
 
 
-SMALL, X = QuantumEncodingLayer(2, 1), torch.randn(6, 2)
+SMALL, X = QuantumEncodingLayer(2, 1), torch.tensor(np.random.default_rng(0).normal(size=(6, 2)))
 ESTIMATES = {
     "value": lambda **seed: frame_potential(product(2), 40, **seed),
     "ratio": lambda **seed: frame_potential(SMALL, 40, inputs=X[0], **seed),

@@ -1,1 +1,1 @@
-"""Whether the findings are true, whether their advice helps, and which measures predict accuracy."""
+"""Whether findings are true, whether their advice helps, and which measures predict accuracy."""

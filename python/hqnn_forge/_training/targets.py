@@ -17,7 +17,7 @@ from hqnn_forge._limits import MAX_CLASSES
 
 from .endings import squashing
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+LossFunction = Callable[[Tensor, Tensor], Tensor]
 """Takes a model's outputs and the targets of the same rows, and gives a 0-d tensor."""
 
 
@@ -65,7 +65,9 @@ class Targets:
         """Real targets as (n_rows, n_targets)."""
         return self.values.reshape(len(self.values), -1).astype(np.float64)
 
-    def loss(self, outputs: Any, own: Loss | None, class_weights: Tensor | None = None) -> Tensor:
+    def loss(
+        self, outputs: Any, own: LossFunction | None, class_weights: Tensor | None = None
+    ) -> Tensor:
         """By default the mean cross-entropy for classes, and the mean squared error otherwise."""
         if own is not None:
             given = torch.tensor(self.values)

@@ -6,8 +6,8 @@ import random
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from contextlib import chdir, contextmanager, redirect_stdout
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,12 +26,13 @@ def loaded_model(reference: str, seed: int) -> Iterator[Any]:
         yield model
 
 
-@dataclass
+@dataclass(frozen=True)
 class Builder:
     """Calls the function that a reference names. In a worker process, it first loads it again."""
 
     reference: str
     seed: int
+    folder: Path = field(default_factory=Path.cwd)
 
     @contextmanager
     def loaded(self) -> Iterator[None]:
@@ -40,21 +41,26 @@ class Builder:
             if not _is_factory(target):
                 raise ValueError(
                     f"{self.reference} must be a function that returns a new model, got "
-                    f"{type(target).__name__}; a model that exists already may have seen the test rows"
+                    f"{type(target).__name__}; one that exists may have seen the test rows"
                 )
-            _factories[self.reference] = target
+            _factories[self] = target
             yield
 
     def __call__(self) -> Any:
-        if self.reference not in _factories:
+        if self not in _factories:
             from hqnn_forge._engine import keeping_random_state
 
-            with keeping_random_state(), redirect_stdout(sys.stderr), self.loaded():
+            with (
+                keeping_random_state(),
+                redirect_stdout(sys.stderr),
+                chdir(self.folder),
+                self.loaded(),
+            ):
                 pass
-        return _factories[self.reference]()
+        return _factories[self]()
 
 
-_factories: dict[str, Callable[[], Any]] = {}
+_factories: dict[Builder, Callable[[], Any]] = {}
 
 
 @contextmanager

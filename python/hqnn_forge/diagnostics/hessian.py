@@ -24,7 +24,7 @@ from hqnn_forge._engine import (
     unpacked,
 )
 from hqnn_forge._records import scalar_fields
-from hqnn_forge._training.targets import Loss, Targets, check_loss
+from hqnn_forge._training import LossFunction, Targets, check_loss
 
 from .loss import loss_at_own_weights
 
@@ -74,7 +74,7 @@ def hessian_spectrum(
     X: Any,
     y: Any,
     *,
-    loss: Loss | None = None,
+    loss: LossFunction | None = None,
     k: int = 10,
     n_jobs: int | None = None,
     forward: Forward | None = None,

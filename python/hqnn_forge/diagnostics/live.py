@@ -21,8 +21,8 @@ SMALL_VARIANCE = 1e-3  # a typical gradient then takes 2,000 shots to resolve
 FIRST_OUTPUT = "the first output"
 OTHER_RANGES = (0.1, 30, 1000)
 CLEAR_GAP = 1e6  # between the least eigenvalue that counts and the next
-# The weights' range, and that of made-up inputs. Small weights keep a deep circuit well conditioned.
-_RANK_POINTS = ((0, 2 * math.pi, math.pi), (-0.2, 0.2, math.pi), (-1, 1, math.pi))
+# Ranges of the weights. Small ones keep a deep circuit well conditioned.
+_RANK_POINTS = ((0, 2 * math.pi), (-0.2, 0.2), (-1, 1))
 
 
 class _Cost(NamedTuple):
@@ -127,14 +127,14 @@ def independent_directions(
     if not live.any():
         raise NotApplicableError("all weights are dead")
     found = []
-    for low, high, input_scale in _RANK_POINTS:
+    for low, high in _RANK_POINTS:
         values = {
             name: torch.empty(1, *mask.shape, dtype=torch.float64).uniform_(
                 low, high, generator=generator
             )
             for name, mask in dead.items()
         }
-        rows = _more_rows(circuit, input_scale, generator, require)
+        rows = _more_rows(circuit, generator, require)
         found.append(_rank_at(circuit, live, values, rows, least_rows))
         best = max(found, key=lambda point: (point[0]["rank"], point[0]["is_settled"]))
         if best[0]["is_settled"]:
@@ -143,7 +143,7 @@ def independent_directions(
 
 
 def _more_rows(
-    circuit: Circuit, scale: float, generator: torch.Generator, require: Callable[[int], None]
+    circuit: Circuit, generator: torch.Generator, require: Callable[[int], None]
 ) -> Iterator[Tensor]:
     """One prepared row, and then each time three times as many as so far, while the data lasts."""
     data, n_rows = None, 0
@@ -155,7 +155,7 @@ def _more_rows(
         require(n_rows + more)
         if data is None:
             inputs = torch.empty(more, circuit.n_features, dtype=torch.float64)
-            yield circuit.prepare(inputs.uniform_(-scale, scale, generator=generator))
+            yield circuit.prepare(inputs.uniform_(-math.pi, math.pi, generator=generator))
         else:
             yield data[n_rows : n_rows + more]
         n_rows += more

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine import Model
-from hqnn_forge._training.targets import Loss, Targets
+from hqnn_forge._training import LossFunction, Targets
 
 
 def loss_at_own_weights(
     model: Model,
     data: NDArray[Any],
     targets: Targets,
-    loss: Loss | None,
+    loss: LossFunction | None,
     parameters: Sequence[Tensor],
 ) -> tuple[Tensor, list[Tensor]]:
     """The loss of all rows as one batch, and the copies. Use it inside `undisturbed`."""

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from hqnn_forge._engine import Model, NotApplicableError, recording_gradients, trainable_or_all
-from hqnn_forge._training.targets import Targets
+from hqnn_forge._training import Targets
 
 from .flow import redrawn
 

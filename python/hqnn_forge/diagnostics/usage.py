@@ -17,6 +17,7 @@ from .dead import unused_inputs
 def usage_of(wiring: Wiring, dead: Mapping[str, Tensor]) -> dict[str, Any]:
     """In plain types. Nothing counts as unused that any variant of the circuit uses."""
     circuit, final_z = wiring.circuit, wiring.final_z_weights()
+    outer_z = {name: final_z[name] | own for name, own in wiring.opening_z_weights().items()}
     idle, unread = wiring.unused_wires()
     unused = unused_inputs(circuit)
     for variant in circuit.variants[1:]:
@@ -32,6 +33,7 @@ def usage_of(wiring: Wiring, dead: Mapping[str, Tensor]) -> dict[str, Any]:
         "n_dead_weights": sum(int(mask.sum()) for mask in dead.values()),
         "dead_weights": {name: m.nonzero().tolist() for name, m in dead.items() if m.any()},
         "dead_only_in_final_z": not any((dead[name] & ~final_z[name]).any() for name in dead),
+        "dead_only_in_outer_z": not any((dead[name] & ~outer_z[name]).any() for name in dead),
         "n_inputs": circuit.n_features,
         "n_inputs_guessed": circuit.is_width_guessed,
         "may_be_wider": circuit.is_width_guessed and _takes_wider_rows(wiring),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hqnn_forge import diagnostics
 from hqnn_forge._checks import data_rows
 from hqnn_forge._engine import NotFiniteError, unpacked
-from hqnn_forge._training.targets import Targets
+from hqnn_forge._training import Targets
 
 
 @dataclass(frozen=True)

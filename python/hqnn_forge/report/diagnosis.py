@@ -18,7 +18,7 @@ from hqnn_forge._engine import (
     threads,
     undisturbed,
 )
-from hqnn_forge._training.targets import Loss, check_loss
+from hqnn_forge._training import LossFunction, check_loss
 from hqnn_forge.diagnostics.fisher import Likelihood
 from hqnn_forge.kernels import WeightPath
 
@@ -39,7 +39,7 @@ def diagnose(
     X: Any = None,
     y: Any = None,
     *,
-    loss: Loss | None = None,
+    loss: LossFunction | None = None,
     path: WeightPath | None = None,
     seed: int = 0,
     likelihood: Likelihood | None = None,
@@ -59,8 +59,8 @@ def diagnose(
         Inputs as the model takes them, from which every section then takes its own. Of a large
         ``X`` a sample is measured, and the report says so. A loader also gives `y`.
     y : array-like of n_samples targets, optional
-        Classes (numbers, text or one-hot) or real targets. Adds the gradient of the loss, the search
-        for blind symmetries and, for classes, the separation before and after the circuit.
+        Classes (numbers, text or one-hot) or real targets. Adds the gradient of the loss, the
+        search for blind symmetries and, for classes, the separation around the circuit.
     loss : callable, optional
         ``loss(outputs, y)``. By default the cross-entropy for classes, else the squared error.
     path : WeightPath, optional
@@ -102,7 +102,7 @@ def compare(
     X: Any = None,
     y: Any = None,
     *,
-    loss: Loss | None = None,
+    loss: LossFunction | None = None,
     seed: int = 0,
     likelihood: Likelihood | None = None,
     n_jobs: int | None = None,
@@ -157,7 +157,7 @@ def _blaming(name: object) -> Iterator[None]:
 
 
 def _checked_settings(
-    X: Any, y: Any, loss: Loss | None, seed: int, likelihood: Likelihood | None
+    X: Any, y: Any, loss: LossFunction | None, seed: int, likelihood: Likelihood | None
 ) -> Settings:
     check_loss(loss)
     seed = check_count("seed", seed, minimum=0)

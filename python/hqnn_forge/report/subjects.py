@@ -19,7 +19,7 @@ from hqnn_forge._engine import (
     check_real_outputs,
 )
 from hqnn_forge._records import scalar_fields
-from hqnn_forge._training.targets import Loss
+from hqnn_forge._training import LossFunction
 from hqnn_forge.diagnostics.fisher import Likelihood, default_likelihood
 from hqnn_forge.diagnostics.usage import Wiring, backend_of, check_takes_random_inputs
 from hqnn_forge.kernels import WeightPath
@@ -117,7 +117,7 @@ class Settings:
     data: Data | None
     seed: int
     likelihood: Likelihood | None
-    loss: Loss | None
+    loss: LossFunction | None
     path: WeightPath | None = None
 
 

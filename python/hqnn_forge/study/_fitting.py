@@ -19,7 +19,7 @@ from hqnn_forge._engine import (
     keeping_random_state,
     recording_gradients,
 )
-from hqnn_forge._training.targets import Loss, Targets
+from hqnn_forge._training import LossFunction, Targets
 
 from ._validation import Array, Split
 from ._variants import VARIANTS, Variant
@@ -46,7 +46,7 @@ class Training:
 
     X: Array
     targets: Targets
-    loss: Loss | None
+    loss: LossFunction | None
     forward: Forward | None
     epochs: int
     lr: float

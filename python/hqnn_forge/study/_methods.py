@@ -1,4 +1,4 @@
-"""The methods that a study, a contest or an ablation sets side by side, by their names for people."""
+"""What a study, a contest or an ablation sets side by side, by its name for people."""
 
 METHOD_NAMES = {
     "path_kernel": "path kernel",

@@ -13,7 +13,7 @@ from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_number, data_rows
 from hqnn_forge._engine import Forward, NotApplicableError, threads, training_pass, unpacked
 from hqnn_forge._limits import MAX_STEPS
-from hqnn_forge._training.targets import Loss, Targets, check_loss
+from hqnn_forge._training import LossFunction, Targets, check_loss
 
 from . import _workers
 from ._fitting import Build, Fitted, Training
@@ -33,7 +33,7 @@ def ablate(
     X: Any,
     y: Any,
     *,
-    loss: Loss | None = None,
+    loss: LossFunction | None = None,
     epochs: int = 30,
     lr: float = 0.03,
     folds: int = 5,

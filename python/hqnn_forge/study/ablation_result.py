@@ -125,7 +125,7 @@ class Ablation(Outcome):
             sentences, who = [f"The best candidate is {self._name(self.best)}."], "It"
         elif "no_circuit" in self.leads:
             sentences = [_ANSWERS[self.verdicts["no_circuit"]]]
-        verbs = {"better": "beats", "worse": "is worse than", "tie": "ties with"}
+        verbs = {"better": "beats", "worse": "loses to", "tie": "ties with"}
         outcomes = [
             f"{verbs[self.verdicts[n]]} the {self._name(n)}" for n in BASELINES if n in self.leads
         ]

@@ -88,7 +88,7 @@ class LayerCircuit(Circuit):
         return any(self._mixes(n_rows, example) for n_rows in dict.fromkeys([max(width, 2), 2, 3]))
 
     def _mixes(self, n_rows: int, example: Tensor) -> bool:
-        """A batch that PennyLane refuses, as it does most of those that it misreads, harms no one."""
+        """A batch that PennyLane refuses, as it does most that it misreads, harms no one."""
         rows = torch.stack([example.roll(k) * (1 - k / (2 * n_rows)) for k in range(n_rows)])
         if self.has_data and len(distinct := self.data_rows.unique(dim=0)) >= n_rows:
             rows = distinct[:: len(distinct) // n_rows][:n_rows]

@@ -179,7 +179,7 @@ class Model:
         return find_row_form(self.passes, self.data[:3] if sample is None else sample)
 
     def features(self, X: NDArray[Any], values: dict[Tensor, Tensor] | None = None) -> Tensor:
-        """The outputs of all calls for each row, side by side; without circuits, the model's own."""
+        """The outputs of all calls for each row, side by side; with no circuit, the model's."""
         if not self.circuits:
             with undisturbed(self.module), recording_gradients():
                 return self.result(X, {}).detach().reshape(len(X), -1).to("cpu", torch.float64)  # type: ignore[no-any-return]

@@ -22,7 +22,7 @@ StandIn = Callable[[Circuit, Tensor], Tensor]
 def training_pass(
     model: Model, rows: Tensor, rewrite: Rewrite | None = None, stand_in: StandIn | None = None
 ) -> Any:
-    """The model's result. Its circuits run exactly, and what it keeps, such as statistics, stays."""
+    """The model's result. Its circuits run exactly, and its running statistics are updated."""
     handler = Measuring() if stand_in is None else _Replacing(model, stand_in)
     if model.passes.needs_gradient:
         rows = rows.detach().requires_grad_()
@@ -37,7 +37,7 @@ def training_pass(
 
 
 class _Replacing(Measuring):
-    """Makes up each call's results, which shows their shapes, and then puts others in their place."""
+    """Makes up each call's results, for their shapes, and then puts others in their place."""
 
     def __init__(self, model: Model, stand_in: StandIn) -> None:
         super().__init__(simulates=False, origins=model.survey.new_origins())

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hqnn_forge._checks import check_choice
 from hqnn_forge._engine import Jacobians, Model
-from hqnn_forge._training.endings import squashing
+from hqnn_forge._training import squashing
 
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 

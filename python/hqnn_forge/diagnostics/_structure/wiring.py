@@ -64,6 +64,11 @@ class Wiring:
         last = {wire: op for op in self.gates if is_trainable(op) for wire in op.wires}
         return self._feeding(op.data[-1] for op in last.values() if type(op) in _END_IN_Z_ROTATION)
 
+    def opening_z_weights(self) -> dict[str, Tensor]:
+        """Masks of the weights in the first angle of a `Rot` that is its wire's first to train."""
+        first = {wire: op for op in self.gates[::-1] if is_trainable(op) for wire in op.wires}
+        return self._feeding(op.data[0] for op in first.values() if type(op) is qml.Rot)
+
     def diagram(self, dead: Mapping[str, Tensor]) -> dict[str, Any]:
         """What `plots.circuit` draws, in plain types.
 

@@ -94,11 +94,11 @@ def _rows_mixed(record: Record) -> Finding | None:
         return None
     return finding(
         "critical",
-        "In plain PennyLane, a batch gives this circuit other angles than its rows alone. The layer "
-        "passes the whole batch as inputs, so inputs[i] is row i, and a sum or a norm runs over all "
-        "rows. The other figures here are those of one row at a time.",
-        "index and reduce the last axis, as in inputs[..., i] and inputs.sum(-1), or wrap the layer "
-        "with hqnn_forge.as_layer, which keeps the meaning for one row.",
+        "In plain PennyLane, a batch gives this circuit other angles than its rows alone. The "
+        "layer passes the whole batch as inputs, so inputs[i] is row i, and a sum or a norm runs "
+        "over all rows. The other figures here are those of one row at a time.",
+        "index and reduce the last axis, as in inputs[..., i] and inputs.sum(-1), or wrap the "
+        "layer with hqnn_forge.as_layer, which keeps the meaning for one row.",
     )
 
 

@@ -32,7 +32,7 @@ def _input_range(report: Record) -> Finding | None:
     wrapped = {i: s for i, s in zip(inputs, section["narrowest"], strict=True) if s > WRAPPING}
     still = {i: s for i, s in zip(inputs, section["widest"], strict=True) if s < least}
     if wrapped:
-        found, turns = wrapped, figure(max(wrapped.values()) / (2 * math.pi), 2)
+        found, turns = wrapped, figure(round(max(wrapped.values()) / (2 * math.pi)))
         problem = f"wrap around, by up to {turns} turns, so rows that are far apart look alike"
     elif 2 * len(still) > len(inputs):
         found, radians = still, figure(max(still.values()), 2)

@@ -115,8 +115,10 @@ def _is_lost(readout: Record, stage: str) -> bool:
 
 def _separation_lost(report: Record) -> Finding | None:
     readout = report["separation"].get("linear_readout")
-    if not (readout and report["circuits"]) or not all(
-        _is_lost(readout, s) for s in ("features", "redrawn") if s in readout
+    if (
+        not readout
+        or report.get("circuits") == []
+        or not all(_is_lost(readout, s) for s in ("features", "redrawn") if s in readout)
     ):
         return None
 

@@ -14,7 +14,7 @@ from hqnn_forge.report.parts import Finding, Section, finding, named
 from hqnn_forge.report.subjects import ModelSubject
 
 MAX_ROWS = 1000
-LEAST_LOSS = 0.05  # of balanced accuracy, or of R²
+LEAST_LOSS = 0.03  # of balanced accuracy, or of R²
 
 
 def _measure(subject: ModelSubject) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def _blind_symmetry(report: Record) -> Finding | None:
     section = report["symmetry"]
     if not section["unseen"]:
         return None
-    if section["score"] - section["blind_score"] < max(LEAST_LOSS, 3 * section["loss_error"]):
+    if section["score"] - section["blind_score"] < max(LEAST_LOSS, 2 * section["loss_error"]):
         return None
     negated = [change["negated"] for change in section["unseen"] if change["negated"]]
     exchanged = [change["exchanged"] for change in section["unseen"] if change["exchanged"]]

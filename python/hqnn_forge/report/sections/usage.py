@@ -32,9 +32,10 @@ def _dead_weights(report: Record) -> Finding | None:
             f"measure {_wires(usage['unread_wires'])} too, or add gates that lead from there to a "
             "measured wire: the weights there reach no output."
         )
-    if usage["dead_only_in_final_z"] and 3 * n_dead <= n_weights:
+    if usage["dead_only_in_outer_z"] and 3 * n_dead <= n_weights:
         severity = "note"
-        problem += " Each is the last Z rotation on its wire, which the readout cannot see."
+        problem += " Each is the last Z rotation on its wire, which the readout cannot see"
+        problem += "." if usage["dead_only_in_final_z"] else ", or the first, which turns |0>."
         advice = "nothing; they do no harm. Leave them out when you count the model's weights."
     found = finding(severity, problem, advice, count=n_dead, of=n_weights, indices=indices)
     return _unless_guessed(found, usage)
