@@ -291,3 +291,52 @@ def test_the_command_refuses_a_model_that_exists(command):
     status, _, err = command("own.py:made", "--label", "kind", "--drop", "total")
     assert status == 2
     assert "own.py:made must be a function" in err
+
+
+class Ending(nn.Module):
+    def __init__(self, measure, ending):
+        super().__init__()
+
+        @qml.qnode(qml.device("default.qubit", wires=2))
+        def circuit(inputs, weights):
+            qml.AngleEmbedding(inputs, [0, 1], rotation="Y")
+            qml.StronglyEntanglingLayers(weights, [0, 1])
+            return measure()
+
+        self.layer, self.ending = qml.qnn.TorchLayer(circuit, {"weights": (2, 2, 3)}), ending
+
+    def forward(self, x):
+        return self.ending(self.layer(x))
+
+
+def first_z():
+    return qml.expval(qml.Z(0))
+
+
+@pytest.mark.parametrize(
+    ("measure", "ending", "loss", "names"),
+    [
+        (lambda: qml.probs(0), lambda p: p[:, 1], None, [0, 1]),
+        (lambda: qml.probs(0), lambda p: p, None, [0, 1]),
+        (first_z, lambda z: (1 + z) / 2, nn.BCELoss(), [0, 1]),
+        (first_z, lambda z: 1 - (4 * z).sigmoid(), None, [0, 1]),
+        (first_z, lambda z: 2 * z, nn.BCEWithLogitsLoss(), ["no", "yes"]),
+        (first_z, lambda z: 3.5 + z, nn.MSELoss(), [3.0, 4.0]),
+    ],
+)
+def test_one_output_is_read_as_what_it_is(measure, ending, loss, names):
+    y = np.array(names)[(X[:, 0] > 0).astype(int)]
+    candidates = {"it": lambda: Ending(measure, ending)}
+    found = study.ablate(candidates, X, y, loss=loss, lr=0.2, epochs=12, folds=2)
+    assert found.scores["it"].mean > 0.85
+
+
+def test_logits_of_several_labels_are_scored_as_probabilities():
+    candidates, y = {"line": lambda: nn.Linear(2, 2)}, (X > 0).astype(float)
+    found = study.ablate(candidates, X, y, loss=nn.BCEWithLogitsLoss(), lr=0.3, folds=2)
+    assert found.scores["line"].mean > 0.8
+
+
+def test_a_model_that_is_one_layer_has_every_variant():
+    found = study.ablate(lambda: hybrid()[0], X, XOR, **QUICK)
+    assert list(found.scores) == ROWS

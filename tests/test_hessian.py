@@ -146,3 +146,35 @@ def test_a_loader_gives_the_targets_and_the_model_is_left_alone():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         hessian_spectrum(**{"model": hybrid(3), "X": X, "y": CLASSES} | arguments)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("width", [6, 10])
+def test_a_repeated_eigenvalue_is_given_as_often_as_it_occurs(sign, width):
+    rows, y = torch.tensor(np.random.default_rng(1).normal(size=(2, 40, width)))
+    model = nn.Linear(width, width).double()
+
+    def loss(outputs, y):
+        return sign * functional.mse_loss(outputs, y)
+
+    expected = eigenvalues_by_autograd(model, loss(model(rows), y))
+    check(hessian_spectrum(model, rows, y, loss=loss), expected, 10)
+
+
+CLASS_WEIGHTS = torch.tensor([1.0, 2.0, 3.0])
+
+
+@pytest.mark.parametrize(
+    ("y", "weights"),
+    [
+        (CLASSES, CLASS_WEIGHTS),
+        (CLASSES.int(), None),
+        (CLASSES.double(), CLASS_WEIGHTS),
+        (torch.eye(3, dtype=torch.bool)[CLASSES], None),
+    ],
+)
+def test_a_stock_loss_gets_the_dtypes_that_it_takes(y, weights):
+    model, loss = nn.Linear(3, 3), nn.CrossEntropyLoss(weights)
+    expected = eigenvalues_by_autograd(model, loss(model(X.float()), CLASSES))
+    found = hessian_spectrum(model, X.float(), y, loss=loss, k=3)
+    assert_close(found.eigenvalues.float(), expected[:3], rtol=1e-4, atol=1e-6)

@@ -78,6 +78,8 @@ def by_values(x):
         (hybrid(), [1, 1, 1], None),
         (hybrid(), [1, 40, 1], [1]),
         (hybrid(), [0.01, 0.01, 1], [0, 1]),
+        (hybrid(), [1e-3, 1, 1], [0]),
+        (hybrid(), [0, 0, 1], None),  # no scaling would move those
         (hybrid(encode=lambda x: qml.AngleEmbedding(x / 255, WIRES)), [255] * 3, None),
         (hybrid(encode=lambda x: qml.AngleEmbedding(x.atan(), WIRES)), [9] * 3, None),
         (hybrid(encode=many_frequencies), [1, 1, 1], None),
@@ -90,6 +92,11 @@ def by_values(x):
 def test_input_range(model, scales, indices):
     found = finding(diagnose(model, X[:20] * scales), "input-range")
     assert (found and found["evidence"]["indices"]) == indices
+
+
+def test_inputs_that_a_saturated_layer_holds_still_are_named():
+    found = finding(diagnose(hybrid(nn.Tanh()), 500 + 50 * X[:20]), "input-range")
+    assert found["evidence"]["indices"] == [0, 1, 2]
 
 
 def amplitudes(x):

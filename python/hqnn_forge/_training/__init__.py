@@ -1,6 +1,5 @@
 """Targets, losses, optimisers and the fast loop of training."""
 
-from .endings import squashing
 from .objectives import Loss, make_objective
 from .optimizers import MakeOptimizer, make_step
 from .targets import LossFunction, Targets, check_loss
@@ -13,5 +12,4 @@ __all__ = [
     "check_loss",
     "make_objective",
     "make_step",
-    "squashing",
 ]

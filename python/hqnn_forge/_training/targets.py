@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,13 +12,15 @@ from torch.nn import functional
 
 from hqnn_forge._checks import check_finite, to_numbers
 from hqnn_forge._classes import are_real_targets, numbered_classes
-from hqnn_forge._engine import NotApplicableError
+from hqnn_forge._engine import Model, NotApplicableError, recording_gradients, undisturbed
 from hqnn_forge._limits import MAX_CLASSES
 
-from .endings import squashing
+from .output_range import output_range
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 """Takes a model's outputs and the targets of the same rows, and gives a 0-d tensor."""
+
+PROBED_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,15 @@ class Targets:
         As they were given, but with text as positions in `classes`.
     labels
         Each row's position in `classes`, which ascend. None for real targets.
+    reading
+        What a model's outputs are; "values" are on the scale of `values`. None is the usual:
+        logits for classes, and values for real targets.
     """
 
     values: NDArray[Any]
     labels: NDArray[np.intp] | None = None
     classes: tuple[Any, ...] = ()
+    reading: Literal["logits", "probabilities", "shares", "values"] | None = None
 
     @classmethod
     def of(cls, y: Any, n_rows: int) -> "Targets":
@@ -60,6 +66,27 @@ class Targets:
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, values=self.values[rows], labels=labels)
 
+    def as_read_from(self, model: Model, X: NDArray[Any], own: LossFunction | None) -> "Targets":
+        """With the `reading` that the model's range, or else the user's loss, shows."""
+        rows = slice(None, None, -(-len(X) // PROBED_ROWS))
+        some = self.take(rows)
+        if self.labels is not None and (found := output_range(model, X[rows])):
+            return replace(self, reading=found)
+        if own is None:
+            return self
+        with undisturbed(model.module), recording_gradients():
+            outputs = model.result(X[rows], {})
+        if not isinstance(outputs, Tensor) or outputs.numel() != some.values.size:
+            return self
+        exact = torch.tensor(some.values).to(outputs).reshape(outputs.shape)
+        if self.labels is not None:
+            is_exact = self.values[0].size == 1 and some.loss(exact, own) == 0
+            return replace(self, reading="values" if is_exact else None)
+        if ((exact < 0) | (exact > 1)).any() or output_range(model, X[rows]):
+            return self
+        takes_logits = some.loss(exact.logit(1e-6), own) < some.loss(exact, own)
+        return replace(self, reading="logits" if takes_logits else None)
+
     @property
     def table(self) -> NDArray[np.float64]:
         """Real targets as (n_rows, n_targets)."""
@@ -68,14 +95,9 @@ class Targets:
     def loss(
         self, outputs: Any, own: LossFunction | None, class_weights: Tensor | None = None
     ) -> Tensor:
-        """By default the mean cross-entropy for classes, and the mean squared error otherwise."""
+        """By default the mean cross-entropy for classes, and else the mean squared error."""
         if own is not None:
-            given = torch.tensor(self.values)
-            if isinstance(outputs, Tensor):
-                given = given.to(
-                    outputs.device, outputs.dtype if given.is_floating_point() else None
-                )
-            value = own(outputs, given)
+            value = _own_loss(own, outputs, torch.tensor(self.values))
             if not isinstance(value, Tensor) or value.numel() != 1:
                 found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
                 raise ValueError(f"loss must return a tensor of one number, got {found}")
@@ -88,10 +110,7 @@ class Targets:
         return functional.nll_loss(predictions, labels, weights)
 
     def predictions(self, outputs: Any) -> Tensor:
-        """Each row's real targets, or the logarithm of each class's probability.
-
-        Outputs are logits, unless autograd shows that they end in a sigmoid or a softmax.
-        """
+        """Each row's real targets, or the logarithm of each class's probability."""
         n_rows = len(self.values)
         if not isinstance(outputs, Tensor) or not outputs.is_floating_point():
             found = outputs.dtype if isinstance(outputs, Tensor) else type(outputs).__name__
@@ -110,21 +129,23 @@ class Targets:
                 raise NotApplicableError(
                     f"the model gives {width:,} outputs for a row, but y has {n_targets:,} targets"
                 )
-            return table
-        ending = squashing(outputs.grad_fn, ())
-        if ending in ("Sigmoid", "Softmax"):
-            least = torch.finfo(table.dtype).eps
-            table = (
-                table.logit(least)
-                if ending == "Sigmoid" or width == 1
-                else (table + least**2).log()
-            )
+            return table.sigmoid() if self.reading == "logits" else table
+        least = torch.finfo(table.dtype).eps
+        if self.reading == "values":
+            is_text = any(isinstance(name, str) for name in self.classes)
+            numbers = table.new_tensor(range(len(self.classes)) if is_text else self.classes)
+            return (-(table - numbers).square()).log_softmax(dim=1)
+        if self.reading == "probabilities":
+            table = table.logit(least)
+        elif self.reading == "shares":
+            table = (table.clamp(min=0) + least**2).log()
         if width == 1:
             table = functional.pad(table, (1, 0))
         if table.shape[1] < len(self.classes):
             raise NotApplicableError(
                 f"the model gives {width:,} outputs for a row, but y has "
-                f"{len(self.classes):,} classes, which need a logit each"
+                f"{len(self.classes):,} classes, which need a logit each; "
+                "if y holds amounts, pass a loss such as the squared error"
             )
         return table.log_softmax(dim=1)[:, self._columns(table.shape[1])]
 
@@ -139,6 +160,22 @@ class Targets:
 def check_loss(loss: Any) -> None:
     if not (loss is None or callable(loss)):
         raise TypeError(f"loss must be a function of the outputs and y, or None, got {loss!r}")
+
+
+def _own_loss(own: LossFunction, outputs: Any, given: Tensor) -> Any:
+    """torch's losses each insist on their own dtypes, so those that keep the values are tried."""
+    if not isinstance(outputs, Tensor):
+        return own(outputs, given)
+    whole = [] if (given.double() % 1).any() else [torch.int64]
+    errors = []
+    for precision in dict.fromkeys([outputs.dtype, torch.float32]):
+        first = precision if given.is_floating_point() else given.dtype
+        for dtype in dict.fromkeys([first, precision, *whole]):
+            try:
+                return own(outputs.to(precision), given.to(outputs.device, dtype))
+            except RuntimeError as error:
+                errors.append(error)
+    raise errors[0]
 
 
 def _column(y: Any) -> NDArray[Any]:

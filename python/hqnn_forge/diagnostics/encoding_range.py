@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from hqnn_forge._engine import Circuit, NotApplicableError, angles_at
+from hqnn_forge._engine import Circuit, Model, NotApplicableError, angles_at
 
 LEVELS = (0.05, 0.27, 0.5, 0.73, 0.95)
 MAX_INPUTS = 64
+SCALED_ROWS = 32
 _ROUNDING = 1e-12
 
 
@@ -49,3 +50,22 @@ def angle_sweeps(circuit: Circuit) -> dict[str, Any]:
     other = sweeps(own | moved)
     found["is_trained"] = other.shape != spans.shape or not np.allclose(other, spans)
     return found
+
+
+def stuck_inputs(model: Model, circuit: Circuit) -> list[int]:
+    """The inputs that are the same for every row, but would not be if the data were standardised.
+
+    A saturated `tanh` before the circuit does that. An input that is meant to be fixed does not.
+    """
+    is_fixed = np.ptp(circuit.data_rows.numpy(), axis=0) == 0
+    if not is_fixed.any() or model.data is None or model.data.dtype.kind != "f":
+        return []
+    rows = model.data[:: -(-len(model.data) // SCALED_ROWS)]
+    scales = rows.std(axis=0)
+    try:
+        reaching = model.inputs_reaching((rows - rows.mean(axis=0)) / np.where(scales, scales, 1))
+    except Exception:  # a model may refuse rows that are not its own, and then scaling is no cure
+        return []
+    own = [inputs.flatten(0, 1) for other, inputs in reaching if other is circuit]
+    moves = np.ptp(torch.cat(own).numpy(), axis=0) > 0 if own else False
+    return np.flatnonzero(is_fixed & moves).tolist()

@@ -160,18 +160,34 @@ def _largest(products: Products, size: int, k: int) -> tuple[Tensor, Tensor]:
     if k >= size - 1:  # which SciPy's method cannot do
         values, vectors = torch.linalg.eigh(products(torch.eye(size, dtype=torch.float64)))
         return values.flip(0), vectors.T.flip(0)
-    start = np.random.default_rng(0).normal(size=size)
+    rng = np.random.default_rng(0)
+    start = rng.normal(size=size)
     shift = float(products(torch.tensor(start)[None]).norm()) / math.sqrt(start @ start)
     if shift == 0:
         return torch.zeros(k, dtype=torch.float64), torch.eye(k, size, dtype=torch.float64)
+    values, vectors = np.empty(0), np.empty((size, 0))
 
     # The method's tolerance is relative, so it would never be met at an eigenvalue of 0.
     def shifted(vector: Any) -> Any:
-        return products(torch.tensor(vector).view(1, -1))[0].numpy() + shift * vector.ravel()
+        image = products(torch.tensor(vector).view(1, -1))[0].numpy() + shift * vector.ravel()
+        # Eigenvalues that are known already sink below the least of them.
+        sunk = values - values.min(initial=np.inf) + shift
+        return image - vectors @ (sunk * (vector.ravel() @ vectors))
 
-    operator = LinearOperator((size, size), shifted, dtype=np.float64)
-    values, vectors = eigsh(operator, k, which="LA", v0=start, ncv=min(size, 3 * k + 20), tol=1e-8)
-    return torch.from_numpy(values - shift).flip(0), torch.from_numpy(vectors).T.flip(0)
+    def solve(count: int, first: Any, tolerance: float, width: int) -> Any:
+        operator = LinearOperator((size, size), shifted, dtype=np.float64)
+        return eigsh(operator, count, which="LA", v0=first, ncv=min(size, width), tol=tolerance)
+
+    values, vectors = solve(k, start, 1e-8, 3 * k + 20)
+    # From one start the method can miss copies of a repeated eigenvalue, so look for more.
+    for _ in range(min(k - 1, size - k)):
+        rough, guess = solve(1, rng.normal(size=size), 1e-3, 12)
+        if rough[0] <= np.sort(values)[-k] + 1e-7 * shift:
+            break
+        value, vector = solve(1, guess[:, 0], 1e-8, 20)
+        values, vectors = np.r_[values, value], np.c_[vectors, vector]
+    order = np.argsort(-values)
+    return torch.from_numpy(values[order] - shift), torch.from_numpy(vectors.T[order])
 
 
 def _trace(products: Products, size: int, values: Tensor, vectors: Tensor) -> tuple[float, float]:

@@ -23,6 +23,8 @@ def loss_at_own_weights(
     check_fits_in_memory(
         f"the loss of {len(data):,} rows", 4 * len(data) * model.survey.row_bytes, "use fewer rows"
     )
+    if loss is None:
+        targets = targets.as_read_from(model, data, None)
     leaves = copies_of(parameters)
     result = model.result(data, dict(zip(parameters, leaves, strict=True)))
     return targets.loss(result, loss), leaves

@@ -20,6 +20,7 @@ from hqnn_forge._engine import (
 )
 from hqnn_forge._records import scalar_fields
 from hqnn_forge._training import LossFunction
+from hqnn_forge.diagnostics.encoding_range import stuck_inputs
 from hqnn_forge.diagnostics.fisher import Likelihood, default_likelihood
 from hqnn_forge.diagnostics.usage import Wiring, backend_of, check_takes_random_inputs
 from hqnn_forge.kernels import WeightPath
@@ -60,6 +61,7 @@ class CircuitSubject(Subject):
     ) -> None:
         super().__init__(seed)
         self.has_trained_inputs = partial(model.trains_inputs_of, circuit)
+        self.stuck_inputs = partial(stuck_inputs, model, circuit)
         self.circuit, self._lowered, self._share = circuit, lowered, share
         self._takes_random_inputs = False
 

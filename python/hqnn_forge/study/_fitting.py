@@ -3,8 +3,8 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -59,6 +59,8 @@ class Training:
         module = build()
         if not isinstance(module, nn.Module):
             raise TypeError(f"build must return a torch module, got {type(module).__name__}")
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            raise ValueError("the model has lazy parameters; in build, call it once on a batch")
         model = Model(module, self.forward)
         model.checked("X", self.X[rows], self.needs_gradient)
         model.passes.needs_gradient = self.needs_gradient
@@ -66,12 +68,19 @@ class Training:
             check_local(circuit.qnode.device)
         return model
 
+    def reading(self, model: Model, rows: Array) -> "Training":
+        """With targets that know what this model's outputs stand for."""
+        with keeping_random_state():
+            found = self.targets.take(rows).as_read_from(model, self.X[rows], self.loss)
+        return replace(self, targets=replace(self.targets, reading=found.reading))
+
     def attempt(self, build: Build, variant: str, split: Split, seed: int) -> Fitted | str:
         """The result, or the reason why there is none."""
         try:
             with self.seeded(seed):
                 model = self.model(build, split[0])
-                return self._fit(model, VARIANTS[variant](model), split, seed)
+                reading = self.reading(model, split[0])
+                return reading._fit(model, VARIANTS[variant](model), split, seed)
         except (NotApplicableError, DivergedError) as error:
             return str(error)
         except Exception as error:  # the other variants may still have something to say
@@ -136,5 +145,5 @@ class Training:
         return losses
 
 
-def _sum_of(parameters: list[Any]) -> float:
-    return sum(parameter.detach().sum().item() for parameter in parameters)  # type: ignore[no-any-return]
+def _sum_of(parameters: list[Tensor]) -> float:
+    return sum(parameter.detach().sum().item() for parameter in parameters)

@@ -58,7 +58,7 @@ class Score:
 def check_class_sizes(labels: Indices, classes: Sequence[Any]) -> None:
     if (sizes := np.bincount(labels)).min() < 2:
         raise ValueError(
-            f"class {str(classes[sizes.argmin()])!r} has one row, "
+            f"class {str(classes[int(sizes.argmin())])!r} has one row, "
             "but cross-validation needs two or more"
         )
 

@@ -11,7 +11,14 @@ from torch import nn
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_number, data_rows
-from hqnn_forge._engine import Forward, NotApplicableError, threads, training_pass, unpacked
+from hqnn_forge._engine import (
+    Forward,
+    NotApplicableError,
+    keeping_random_state,
+    threads,
+    training_pass,
+    unpacked,
+)
 from hqnn_forge._limits import MAX_STEPS
 from hqnn_forge._training import LossFunction, Targets, check_loss
 
@@ -58,7 +65,8 @@ def ablate(
         Classes (numbers, text or one-hot) or real targets. None takes those of a loader.
     loss
         ``loss(outputs, y)``. By default the cross-entropy, with each class weighted equally, or the
-        squared error. One output is one logit.
+        squared error. One output is one logit, unless it is a probability at all weights, or this
+        loss is 0 where it equals `y`.
     epochs, lr, batch_size
         For Adam, whose rate falls from `lr` to 0 along a cosine.
     folds
@@ -163,7 +171,7 @@ def _check_trainable(training: Training, build: Build, seen: Array, name: str | 
             )
         if name is None:
             first.require_circuits()
-        rows = seen[: training.batch_size]
+        training, rows = training.reading(first, seen), seen[: training.batch_size]
         outputs = training_pass(first, first.passes.tensor(training.X[rows]))
         try:
             training.targets.take(rows).predictions(outputs)
@@ -198,7 +206,8 @@ def _finished(
         seconds = (time.perf_counter() - start) / n_done * len(left)
         if n_workers > 1 and n_done <= n_per_fold and seconds > WORTH_PROCESSES:
             if (obstacle := _workers.why_not_sent(left)) is None:
-                yield from _workers.each_result(left, n_workers)
+                with keeping_random_state():  # which the start of the processes draws from
+                    yield from _workers.each_result(left, n_workers)
                 return
             notes.append(f"One model trained at a time, as it cannot be pickled ({obstacle}).")
             n_workers = 1

@@ -58,4 +58,5 @@ def telling_rows(data: NDArray[Any], count: int) -> NDArray[Any]:
         chosen += [np.unique(column, return_index=True)[1] for column in flat.T[:count]]
     chosen.append(np.arange(0, len(data), -(-len(data) // count)))
     numbers = np.concatenate(chosen)
-    return data[numbers[np.sort(np.unique(numbers, return_index=True)[1])][:count]]
+    first_seen = np.sort(np.unique(numbers, return_index=True)[1])
+    return data.take(numbers[first_seen[:count]], axis=0)

@@ -41,11 +41,12 @@ class _Replacing(Measuring):
 
     def __init__(self, model: Model, stand_in: StandIn) -> None:
         super().__init__(simulates=False, origins=model.survey.new_origins())
-        self._survey, self._stand_in = model.survey, stand_in
+        self._model, self._stand_in = model, stand_in
 
     def _outputs(self) -> Tensor:
-        circuit = self._survey.circuit_for(self.calls[-1])
-        return self._stand_in(circuit, circuit.inputs_of(self.calls[-1]))
+        model, call = self._model, self.calls[-1]
+        circuit = model.circuits[0] if model.is_circuit_alone else model.survey.circuit_for(call)
+        return self._stand_in(circuit, circuit.inputs_of(call))
 
     def layer(self, layer: TorchLayer, inputs: Tensor) -> Any:
         made_up = super().layer(layer, inputs)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from hqnn_forge._checks import check_choice
 from hqnn_forge._engine import Jacobians, Model
-from hqnn_forge._training import squashing
+
+from .endings import squashing
 
 Likelihood = Literal["bernoulli", "categorical", "gaussian"]
 

@@ -21,6 +21,11 @@ def _measure(subject: CircuitSubject) -> dict[str, Any]:
     if not circuit.has_data:
         raise NotApplicableError("no data was given")
     sweeps = angle_sweeps(circuit)
+    if not circuit.example.loads_state:
+        for index in subject.stuck_inputs():
+            sweeps["inputs"].append(index)
+            sweeps["widest"].append(0.0)
+            sweeps["narrowest"].append(0.0)
     return sweeps | {"is_trained": sweeps["is_trained"] or subject.has_trained_inputs()}
 
 
@@ -31,19 +36,24 @@ def _input_range(report: Record) -> Finding | None:
     least = BARELY_IF_TRAINED if section["is_trained"] else BARELY
     wrapped = {i: s for i, s in zip(inputs, section["narrowest"], strict=True) if s > WRAPPING}
     still = {i: s for i, s in zip(inputs, section["widest"], strict=True) if s < least}
+    tiny = {i: s for i, s in still.items() if s < BARELY_IF_TRAINED and not section["is_trained"]}
     if wrapped:
         found, turns = wrapped, figure(round(max(wrapped.values()) / (2 * math.pi)))
         problem = f"wrap around, by up to {turns} turns, so rows that are far apart look alike"
     elif 2 * len(still) > len(inputs):
         found, radians = still, figure(max(still.values()), 2)
         problem = f"move by at most {radians} radians, so all rows give nearly the same state"
+    elif tiny:
+        found, radians = tiny, figure(max(tiny.values()), 2)
+        problem = f"move by at most {radians} radians, so the circuit hardly sees them"
     else:
         return None
     return finding(
         "warning",
         f"On the data, the angles of {named([f'inputs[{index}]' for index in found])} {problem}.",
         "scale each feature so that its angle has a standard deviation of about 0.5 to 1, for "
-        "example with scikit-learn's StandardScaler, fitted on the training rows.",
+        "example with scikit-learn's StandardScaler, fitted on the training rows."
+        + (" Keep the angles only if the target repeats with every turn." if wrapped else ""),
         indices=list(found),
         radians=list(found.values()),
         wraps=bool(wrapped),

@@ -62,7 +62,8 @@ def _has_gradient(
             return {}
         dead, leaves = subject.circuits[0].dead, model.layer_circuit.leaves
         return {leaf: not mask.all() for name, mask in dead.items() for leaf in leaves[name]}
-    data, found = subject.gradient_rows, dict.fromkeys(flat.tensors, False)
+    data = subject.gradient_rows
+    found: dict[Tensor, bool] = dict.fromkeys(flat.tensors, False)
     for weights in path.weights[[0, -1]]:
         with recording_gradients():
             copies = copies_of(flat.split(weights))
