@@ -33,6 +33,8 @@ nav:
       - own-model.md
       - accelerate.md
       - reports.md
+      - ablation.md
+      - evidence.md
       - command-line.md
       - plots.md
       - large-data.md

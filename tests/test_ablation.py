@@ -3,7 +3,9 @@
 import copy
 import json
 import random
+import runpy
 import threading
+from pathlib import Path
 from contextlib import nullcontext
 
 import numpy as np
@@ -340,3 +342,12 @@ def test_logits_of_several_labels_are_scored_as_probabilities():
 def test_a_model_that_is_one_layer_has_every_variant():
     found = study.ablate(lambda: hybrid()[0], X, XOR, **QUICK)
     assert list(found.scores) == ROWS
+
+
+def test_the_example_cures_each_draft(capsys):
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/does_the_circuit_help.py"))
+    printed, scores = capsys.readouterr().out, example["contest"].scores
+    assert all(code in printed for code in ("input-range", "blind-symmetry", "unused-inputs"))
+    for name in example["cured"]:
+        assert f"{name}: no warning" in printed
+        assert scores[name].mean > scores[f"{name}, draft"].mean + 0.03

@@ -11,7 +11,7 @@ import torch
 from fuzz.files import FORMATS, STUDY_GRID
 from hqnn_forge import Comparison, Report, encoding, models
 from hqnn_forge.kernels import WeightPath
-from hqnn_forge.study import kernel_contest, xor_study
+from hqnn_forge.study import ablate, kernel_contest, xor_study
 
 MODULES = {
     "angle": lambda: encoding.QuantumEncodingLayer(2, 2),
@@ -27,6 +27,11 @@ MODULES = {
 def small_contest():
     X = np.random.default_rng(0).normal(size=(12, 2))
     return kernel_contest(X, np.arange(12) % 2, layers=1, epochs=2, folds=2)
+
+
+def small_ablation():
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    return ablate(lambda: models.HybridBinaryClassifier(2, 2), X, np.arange(12) % 2, epochs=2, folds=2)
 
 
 def test_weight_path():
@@ -56,13 +61,14 @@ def test_report_loads_prints_and_makes_its_page(tmp_path, kind, name, version):
     assert "</html>" in (tmp_path / "page.html").read_text()
 
 
-def test_contest_keeps_its_keys():
+@pytest.mark.parametrize(("name", "make"), [("contest", small_contest), ("ablation", small_ablation)])
+def test_a_study_keeps_its_keys(name, make):
     def keys(node):
         children = node.items() if isinstance(node, dict) else []
         return {(key, *rest) for key, child in children for rest in {(), *keys(child)}}
 
-    stored = json.loads((FORMATS / "contest-1.json").read_text())
-    assert keys(stored) <= keys(small_contest().to_dict())
+    stored = json.loads((FORMATS / f"{name}-1.json").read_text())
+    assert keys(stored) <= keys(make().to_dict())
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -11,10 +11,16 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
 
 from bench import architectures
-from hqnn_forge.diagnostics import hessian_spectrum
+from hqnn_forge.diagnostics import hessian, hessian_spectrum
 
 X = torch.tensor(np.random.default_rng(0).normal(size=(12, 3)))
 CLASSES = torch.arange(12) % 3
+
+
+@pytest.fixture(autouse=True, params=["lanczos", "usual"])
+def method(request, monkeypatch):
+    if request.param == "lanczos":
+        monkeypatch.setattr(hessian, "MAX_DENSE", 0)
 
 
 def hybrid(n_outputs, *last):

@@ -31,6 +31,7 @@ from .loss import loss_at_own_weights
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MAX_DENSE = 128  # up to here, Lanczos's method takes about as many products as there are rows
 MAX_EXACT_TRACE = 512
 N_TRACE_PROBES = 256
 
@@ -81,7 +82,7 @@ def hessian_spectrum(
 ) -> HessianSpectrum:
     """The largest eigenvalues and the trace of the loss's Hessian, in eval mode.
 
-    It takes Lanczos's method on products with the matrix, which is never formed.
+    Past 128 parameters it takes Lanczos's method on products with the matrix, which is not formed.
 
     Parameters
     ----------
@@ -157,7 +158,7 @@ def _products(value: Tensor, leaves: list[Tensor], block_rows: int) -> Products:
 
 def _largest(products: Products, size: int, k: int) -> tuple[Tensor, Tensor]:
     """At least the k largest eigenvalues, descending, and their vectors as rows."""
-    if k >= size - 1:  # which SciPy's method cannot do
+    if size <= MAX_DENSE or k >= size - 1:  # SciPy's method cannot find them all
         values, vectors = torch.linalg.eigh(products(torch.eye(size, dtype=torch.float64)))
         return values.flip(0), vectors.T.flip(0)
     rng = np.random.default_rng(0)

@@ -36,7 +36,8 @@ def _no_entanglement(report: Record) -> Finding | None:
     return finding(
         "warning",
         f"{problem} A classical computer runs such a circuit at any width.",
-        "put CNOT or CZ gates between the rotations, after the wires are in superposition.",
+        "put CNOT or CZ gates between the rotations, after the wires are in superposition. "
+        "That need not raise the accuracy; study.ablate shows whether it does.",
         **evidence,
     )
 

@@ -95,8 +95,9 @@ def _cure_for_plateau(section: Record) -> str:
     if section["is_noisy"]:
         return "fewer layers, or less noise: each noisy gate damps every gradient."
     return (
-        "fewer layers, so that each output depends on fewer wires, or fewer qubits. "
-        "gradient_variance_sweep shows the decay with both."
+        "if you train with shots, fewer layers or fewer qubits; gradient_variance_sweep shows the "
+        "decay with both. With exact gradients, Adam may train it all the same, and fewer layers "
+        "can cost accuracy: compare the depths with study.ablate."
     )
 
 
