@@ -14,10 +14,11 @@ demo: .venv/installed
 	$(BIN)/python examples/recurrent_digits.py
 	$(BIN)/python examples/path_kernel.py
 	$(BIN)/python examples/does_the_circuit_help.py
+	$(BIN)/python examples/barren_plateaus.py
 
 test: .venv/installed
 	$(INSTALL) --group test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
 # The C++ tests under the sanitizers, and a program built in each of the three ways to get the library.
 test-cpp: .venv/installed cpp-tools

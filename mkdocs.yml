@@ -41,6 +41,7 @@ nav:
   - Diagnostics:
       - circuit.md
       - trainability.md
+      - wide-circuits.md
       - expressibility.md
       - separation.md
   - Kernels:

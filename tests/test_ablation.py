@@ -5,8 +5,8 @@ import json
 import random
 import runpy
 import threading
-from pathlib import Path
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pennylane as qml

@@ -405,15 +405,15 @@ def test_a_state_that_is_not_normalised_is_an_error():
 
 def test_too_many_qubits_are_refused_at_once():
     with pytest.raises(MemoryError, match="45 qubits"):
-        layer_of(plain, wires=45)(uniform(3, 2))
+        circuit_of(layer_of(plain, wires=45)).bind(uniform(3, 2)).states()
 
 
-def test_a_diagnostic_refuses_a_remote_device():
+def test_a_diagnostic_refuses_a_remote_device_of_qutrits():
     class Remote(qml.devices.DefaultQubit):
-        name = "vendor.hardware"
+        name = "vendor.qutrit"
 
     layer = as_layer(qml.QNode(plain, Remote(wires=2)), {"weights": 3})
-    with pytest.raises(ValueError, match=r"vendor\.hardware"):
+    with pytest.raises(ValueError, match=r"vendor\.qutrit"):
         circuit_of(layer).bind(uniform(3, 2))
 
 

@@ -31,7 +31,9 @@ def small_contest():
 
 def small_ablation():
     X = np.random.default_rng(0).normal(size=(12, 2))
-    return ablate(lambda: models.HybridBinaryClassifier(2, 2), X, np.arange(12) % 2, epochs=2, folds=2)
+    return ablate(
+        lambda: models.HybridBinaryClassifier(2, 2), X, np.arange(12) % 2, epochs=2, folds=2
+    )
 
 
 def test_weight_path():
@@ -61,7 +63,9 @@ def test_report_loads_prints_and_makes_its_page(tmp_path, kind, name, version):
     assert "</html>" in (tmp_path / "page.html").read_text()
 
 
-@pytest.mark.parametrize(("name", "make"), [("contest", small_contest), ("ablation", small_ablation)])
+@pytest.mark.parametrize(
+    ("name", "make"), [("contest", small_contest), ("ablation", small_ablation)]
+)
 def test_a_study_keeps_its_keys(name, make):
     def keys(node):
         children = node.items() if isinstance(node, dict) else []

@@ -290,7 +290,7 @@ def test_a_circuit_too_large_to_run_still_gets_its_summary(n_qubits, noise):
     with apply_depolarizing_noise(layer, noise):
         report = diagnose(layer).to_dict()
     assert report["circuit"]["n_qubits"] == n_qubits
-    assert "it would take about" in report["skipped"]["gradient_variance"]
+    assert report["gradient_variance"]["method"] == "walk"
 
 
 def test_a_layer_that_takes_only_unit_vectors_is_measured_on_its_data():

@@ -1,6 +1,6 @@
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Never, type_check_only
+from typing import Any, ClassVar, Never, TypeAlias, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,6 +119,57 @@ class GateKind(enum.IntEnum):
 def inert_gates(
     gates: Sequence[tuple[GateKind, Sequence[int]]], measured: Sequence[Content]
 ) -> list[bool]: ...
+
+# Pauli words
+_Word: TypeAlias = Sequence[tuple[int, str]]
+
+class WalkGate(enum.IntEnum):
+    __pybind11_native_enum__: ClassVar[object]
+    CNOT = 0
+    CZ = 1
+    ROTATION = 2
+    INPUT = 3
+    NOISE = 4
+    PREPARED = 5
+
+class WalkResult(metaclass=_BoundType):
+    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+    @property
+    def n_walks(self) -> int: ...
+    @property
+    def mean_square(self) -> float: ...
+    @property
+    def mean_square_error(self) -> float: ...
+    @property
+    def variances(self) -> list[float]: ...
+    @property
+    def in_reach(self) -> list[bool]: ...
+    @property
+    def total_variance(self) -> float: ...
+    @property
+    def total_variance_error(self) -> float: ...
+    @property
+    def total_variance_bound(self) -> float: ...
+
+class Walker(metaclass=_BoundType):
+    def __init__(
+        self,
+        n_wires: int,
+        gates: Sequence[tuple[WalkGate, Sequence[_Word], int]],
+        laws: Sequence[tuple[Sequence[float], Sequence[float], float]],
+        inputs: NDArray[np.float64],
+        dampings: Sequence[Sequence[float]],
+        words: Sequence[_Word],
+        coefficients: Sequence[float],
+        projected: Sequence[int],
+        are_separate: bool,
+    ) -> None: ...
+    def interfering_gate(self) -> int | None: ...
+    def walk(self, n_walks: int, seed: int) -> WalkResult: ...
+
+def lie_closure(
+    generators: Sequence[_Word], n_wires: int, max_dimension: int
+) -> tuple[list[list[tuple[int, str]]], bool]: ...
 
 # Gram matrices
 def add_gram(

@@ -7,6 +7,8 @@
 #include "hqnn/gram.hpp"
 #include "hqnn/inert.hpp"
 #include "hqnn/isa.hpp"
+#include "hqnn/pauli.hpp"
 #include "hqnn/separation.hpp"
 #include "hqnn/threads.hpp"
 #include "hqnn/view.hpp"
+#include "hqnn/walks.hpp"

@@ -1,5 +1,6 @@
 from .backends.batch import Backend as Backend
 from .backends.batch import Batch as Batch
+from .backends.batch import Part as Part
 from .backends.batch import flat_gradients as flat_gradients
 from .backends.jobs import threads as threads
 from .backends.measuring import check_real_outputs as check_real_outputs
@@ -21,6 +22,9 @@ from .model.accelerate import HandledForward as HandledForward
 from .model.accelerate import OnEngine as OnEngine
 from .model.accelerate import accelerate as accelerate
 from .model.accelerate import as_layer as as_layer
+from .model.angles import NO_WEIGHT as NO_WEIGHT
+from .model.angles import TANGLED as TANGLED
+from .model.angles import AngleSources as AngleSources
 from .model.changes import angles_at as angles_at
 from .model.changes import changing_operations as changing_operations
 from .model.circuit import Circuit as Circuit
@@ -52,6 +56,15 @@ from .model.survey import torch_layers as torch_layers
 from .model.training import StandIn as StandIn
 from .model.training import training_pass as training_pass
 from .program.channels import superoperator as superoperator
+from .program.cones import Extent as Extent
+from .program.paulis import Word as Word
+from .program.paulis import all_words as all_words
+from .program.paulis import generator_terms as generator_terms
+from .program.paulis import is_diagonal as is_diagonal
+from .program.paulis import transfer_matrix as transfer_matrix
+from .program.paulis import word_matrices as word_matrices
+from .program.program import Gate as Gate
+from .program.program import Program as Program
 from .program.program import light_cone as light_cone
 from .trace.decomposition import decompose as decompose
 from .trace.decomposition import parameters_of as parameters_of
@@ -59,6 +72,7 @@ from .trace.decomposition import parts_of as parts_of
 from .trace.decomposition import with_replaced as with_replaced
 from .trace.devices import check_local as check_local
 from .trace.devices import expendable as expendable
+from .trace.devices import is_remote as is_remote
 from .trace.devices import own_transforms as own_transforms
 from .trace.functions import BuiltIn as BuiltIn
 from .trace.functions import Static as Static

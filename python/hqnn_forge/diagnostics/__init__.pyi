@@ -34,6 +34,8 @@ from .gradients import gradient_variance as gradient_variance
 from .gradients import gradient_variance_sweep as gradient_variance_sweep
 from .hessian import HessianSpectrum as HessianSpectrum
 from .hessian import hessian_spectrum as hessian_spectrum
+from .lie import LieDimension as LieDimension
+from .lie import lie_dimension as lie_dimension
 from .quantum_fisher import quantum_fisher_matrix as quantum_fisher_matrix
 from .separation import PairwiseDistances as PairwiseDistances
 from .separation import SeparationEstimate as SeparationEstimate

@@ -29,6 +29,7 @@ from ._structure.gates import MAX_MATRIX_WIRES
 from ._structure.samples import Trial, generic_trial, inert_masks, trial_on
 
 ROUNDING = 1e-13  # of an output of size 1, after thousands of gates
+MANY_INPUTS = 32  # more are first tried in groups
 
 
 def dead_weights(
@@ -62,24 +63,34 @@ def dead_weights(
     >>> dead_weights(QuantumEncodingLayer(2, 1))["weights"].tolist()
     [[[True, False, True], [False, False, True]]]
     """
-    first, *others = circuit_of(target, X, circuit, forward).variants
-    dead = _dead_in(first)
+    return _in_all_variants(circuit_of(target, X, circuit, forward), simulates=True)
+
+
+def inert_weights(circuit: Circuit) -> dict[str, Tensor]:
+    """Those of the `dead_weights` that are known to be so without a simulation."""
+    return _in_all_variants(circuit, simulates=False)
+
+
+def _in_all_variants(circuit: Circuit, simulates: bool) -> dict[str, Tensor]:
+    first, *others = circuit.variants
+    dead = _dead_in(first, simulates)
     for variant in others:
         if any(mask.any() for mask in dead.values()):
-            dead = {name: dead[name] & mask for name, mask in _dead_in(variant).items()}
+            dead = {name: dead[name] & mask for name, mask in _dead_in(variant, simulates).items()}
     return dead
 
 
-def _dead_in(circuit: Circuit) -> dict[str, Tensor]:
+def _dead_in(circuit: Circuit, simulates: bool) -> dict[str, Tensor]:
     names = circuit.trainable
     if not names:
         return {}
     trial = generic_trial(circuit, names)
     tensors = [circuit.weights[name] for name in names]
-    proven = torch.zeros(sum(tensor.numel() for tensor in tensors), dtype=torch.bool)
+    dead = torch.zeros(sum(tensor.numel() for tensor in tensors), dtype=torch.bool)
     if not (trial.read_values or circuit.transformed):  # one tape then shows all that is run
-        proven = torch.cat([m.flatten() for m in inert_masks(circuit, names, trial).values()])
-    dead = proven | _without_effect(circuit, ~proven, trial.is_smooth, _slopes)
+        dead = torch.cat([m.flatten() for m in inert_masks(circuit, names, trial).values()])
+    if simulates:
+        dead |= _without_effect(circuit, ~dead, trial.is_smooth, _slopes)
     return dict(zip(names, split_columns(dead, tensors), strict=True))
 
 
@@ -167,6 +178,14 @@ def _changes(circuit: Circuit, suspects: Tensor, probes: Probes) -> Tensor:
 
     before, others = outputs(probes), probes.inputs.roll(1, dims=0)
     changes = torch.zeros_like(probes.inputs)
+    if suspects.sum() > MANY_INPUTS and (extent := circuit.extent("outputs")):
+        groups = torch.arange(len(suspects)) // max(extent.n_wires // 2, 4)
+        tried = groups[suspects].unique()
+        masks = (suspects & (groups == tried[:, None])).repeat_interleave(n_rows, dim=0)
+        changed = probes.rows(torch.arange(len(masks)) % n_rows)
+        inputs = torch.where(masks, others.repeat(len(tried), 1), changed.inputs)
+        differs = outputs(changed._replace(inputs=inputs)).view(-1, n_rows) != before
+        suspects = suspects & torch.isin(groups, tried[differs.any(dim=1)])
     pairs = suspects.expand(n_rows, -1).nonzero()
     for block in circuit.blocks(len(pairs)):
         rows, features = pairs[block].unbind(1)

@@ -28,6 +28,8 @@ class Variance(Protocol):
     def total_variance(self) -> float: ...
     @property
     def total_variance_error(self) -> float: ...
+    @property
+    def is_only_a_bound(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,14 @@ def gradient_decay(results: Sequence[Variance]) -> list[GradientDecay]:
     """Fit the decay per qubit to the results of `gradient_variance_sweep`.
 
     There is one fit for each `init` and depth that has a variance above zero at two widths or more.
-    If no depth has, the depths are pooled. The interval comes from the standard errors, and is
+    If no depth has, the depths are pooled. Results that are only bounds are left out. The
+    interval comes from the standard errors, and is
     widened where the points scatter about the line by more than those explain.
     """
     for by_depth in (True, False):
         groups = defaultdict(list)
         for result in results:
-            if result.total_variance > ZERO_VARIANCE:
+            if result.total_variance > ZERO_VARIANCE and not result.is_only_a_bound:
                 groups[result.init, result.n_layers if by_depth else None].append(result)
         if fits := [
             _fit(*key, group)

@@ -16,11 +16,14 @@ from torch import Tensor, nn
 
 from hqnn_forge import _core, _progress
 from hqnn_forge._checks import check_count, check_finite, to_numpy
-from hqnn_forge._engine import Circuit, Forward, threads
+from hqnn_forge._engine import Circuit, Forward, NotApplicableError, threads
 from hqnn_forge._histograms import histogram
 from hqnn_forge._limits import MAX_BINS, MAX_LAYER_QUBITS, MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
 
+from ._paulis.observables import one_wire_words
+from ._paulis.walks import UNIFORM, Method, by_method, walk
+from ._sampling.draws import seeded
 from ._sampling.states import Inputs as Inputs
 from ._sampling.states import layer_circuit, sampling_states, state_sampler
 
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SATURATED_SHARE = 0.99
+N_WALKS = 2**19  # for an error of at most 0.002
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,9 @@ class EntanglingCapabilityResult:
     haar_reference
         (N - 2) / (N + 1), the mean for Haar-random states.
     values
-        Q of each state.
+        Q of each state. Empty after walks, which give only the mean.
+    method
+        "simulate" or "walk". Walks count as `n_samples`.
     """
 
     layer_type: str
@@ -117,6 +123,7 @@ class EntanglingCapabilityResult:
     standard_error: float
     haar_reference: float
     values: Tensor = field(compare=False)
+    method: str = field(default="simulate", compare=False, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The scalar fields."""
@@ -127,7 +134,7 @@ class EntanglingCapabilityResult:
         from hqnn_forge.plots.measures import plot_entanglement
 
         means = self.entangling_capability, self.haar_reference
-        return plot_entanglement(histogram(self.values), *means, ax)
+        return plot_entanglement(histogram(self.values) if len(self.values) else [], *means, ax)
 
 
 def expressibility(
@@ -241,35 +248,52 @@ def entangling_capability(
     *,
     inputs: Inputs = "random",
     generator: torch.Generator | None = None,
+    method: Method = "auto",
     n_jobs: int | None = None,
     X: Any = None,
     circuit: str | None = None,
     forward: Forward | None = None,
 ) -> EntanglingCapabilityResult:
-    """The mean Meyer-Wallach entanglement of `n_samples` states, drawn as in `expressibility`."""
+    """The mean Meyer-Wallach entanglement of `n_samples` states, drawn as in `expressibility`.
+
+    `method` is as for `gradient_variance`, with the light cones of single wires.
+    """
     found = layer_circuit(layer, X, circuit, forward)
     n_samples = check_count("n_samples", n_samples, 2, MAX_SAMPLES)
-    values = np.empty(n_samples)
-    with (
-        sampling_states(found, inputs) as fixed,
-        threads(n_jobs),
-        _progress.task("Entangling capability") as update,
-    ):
-        blocks = found.blocks(n_samples)
+
+    def result(count: int, mean: float, error: float, values: Any, used: str) -> Any:
+        haar = (2**found.n_qubits - 2) / (2**found.n_qubits + 1)
+        fields = type(layer).__name__, found.n_qubits, count, mean, error, haar
+        return EntanglingCapabilityResult(*fields, torch.from_numpy(values), method=used)
+
+    def simulated() -> Any:
+        values, blocks = np.empty(n_samples), found.blocks(n_samples)
         bind = state_sampler(found, fixed, blocks, generator)
-        for i, block in enumerate(blocks):
-            values[block] = bind(i).reduce_states(_core.meyer_wallach)
-            update(block.stop / n_samples)
+        with _progress.task("Entangling capability") as update:
+            for i, block in enumerate(blocks):
+                values[block] = bind(i).entanglement()
+                update(block.stop / n_samples)
         check_finite("the states' entanglement", values)
-    return EntanglingCapabilityResult(
-        layer_type=type(layer).__name__,
-        n_qubits=found.n_qubits,
-        n_samples=n_samples,
-        entangling_capability=float(values.mean()),
-        standard_error=float(values.std(ddof=1)) / math.sqrt(n_samples),
-        haar_reference=(2**found.n_qubits - 2) / (2**found.n_qubits + 1),
-        values=torch.from_numpy(values),
-    )
+        error = float(values.std(ddof=1)) / math.sqrt(n_samples)
+        return result(n_samples, float(values.mean()), error, values, "simulate")
+
+    def walked() -> Any:
+        if found.angle_sources.batch.is_mixed:
+            raise NotApplicableError("this needs pure states, but the circuit has noise")
+        rows: Any = found.data_rows if found.has_data else math.pi
+        laws = [UNIFORM] * sum(found.weights[name].numel() for name in found.trainable)
+        rows = rows if fixed is None else found.prepare(fixed)
+        n_wires = found.n_qubits
+        own = walk(found, one_wire_words(n_wires), laws, rows, seeded(generator), N_WALKS).result
+        mean = max(1 - own.mean_square / n_wires, 0)
+        error = own.mean_square_error / n_wires or 3 / own.n_walks  # as if one had survived
+        return result(own.n_walks, mean, error, np.empty(0), "walk")
+
+    with sampling_states(found, inputs) as fixed, threads(n_jobs):
+        chosen: EntanglingCapabilityResult = by_method(
+            method, found, "each wire", simulated, walked
+        )
+    return chosen
 
 
 def meyer_wallach(states: Any, n_qubits: int) -> Tensor:

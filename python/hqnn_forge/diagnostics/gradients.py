@@ -22,6 +22,7 @@ from hqnn_forge._engine import (
     Forward,
     Jacobians,
     Model,
+    Part,
     arrange,
     circuit_of,
     flat_gradients,
@@ -35,6 +36,10 @@ from hqnn_forge._engine import (
 from hqnn_forge._limits import MAX_SAMPLES
 from hqnn_forge._records import scalar_fields
 
+from ._paulis.observables import Observable
+from ._paulis.variances import cost_observable, weight_laws
+from ._paulis.walks import Method, by_method, walk
+from ._paulis.walks import prefers_walks as prefers_walks
 from ._sampling.draws import InitFn as InitFn
 from ._sampling.draws import InitName as InitName
 from ._sampling.draws import (
@@ -73,8 +78,13 @@ class GradientVarianceResult:
     total_variance_error
         The standard error of `total_variance`. NaN where a few draws make up most of it, as under
         a global cost; more samples then bring it back.
-    largest_draw
-        The largest squared distance of one draw's gradient from the mean gradient.
+    total_variance_bound
+        A 95% upper bound, which also holds where no walk scored. For a simulation that has no
+        error, the largest squared distance of one draw's gradient from the mean.
+    method
+        "simulate" or "walk". Walks count as `n_samples`.
+    in_reach
+        After walks, the flat entries that may affect the cost, whether or not a walk scored them.
     """
 
     layer_type: str
@@ -88,7 +98,14 @@ class GradientVarianceResult:
     per_parameter: Tensor = field(compare=False)
     per_tensor: Mapping[str, Tensor] = field(default_factory=dict, compare=False)
     total_variance_error: float = field(default=math.nan, compare=False, kw_only=True)
-    largest_draw: float = field(default=math.nan, compare=False, kw_only=True)
+    total_variance_bound: float = field(default=math.nan, compare=False, kw_only=True)
+    method: str = field(default="simulate", compare=False, kw_only=True)
+    in_reach: Tensor | None = field(default=None, compare=False, kw_only=True, repr=False)
+
+    @property
+    def is_only_a_bound(self) -> bool:
+        """Whether too few walks scored to tell more than `total_variance_bound`."""
+        return self.method == "walk" and math.isnan(self.total_variance_error)
 
     @property
     def mean_variance_error(self) -> float:
@@ -103,7 +120,7 @@ class GradientVarianceResult:
         """Draw each weight's variance on a log scale, with the zeros along the foot."""
         from hqnn_forge.plots.measures import plot_variances
 
-        return plot_variances(self.per_parameter, ax)
+        return plot_variances(self.per_parameter, ax, are_walked=self.method == "walk")
 
 
 def gradient_variance(
@@ -114,6 +131,7 @@ def gradient_variance(
     input_scale: float = math.pi,
     cost_fn: CostFn | None = None,
     generator: torch.Generator | None = None,
+    method: Method = "auto",
     n_jobs: int | None = None,
     X: Any = None,
     circuit: str | None = None,
@@ -139,6 +157,10 @@ def gradient_variance(
         takes the first output.
     generator
         The source of the draws; by default a new one, seeded with 0.
+    method
+        "simulate", or "walk" for Pauli walks, which work at any width and choose their own number.
+        They raise `ValueError` for a circuit that they would get wrong. "auto" simulates up to 14
+        wires in the cost's light cone, 7 under noise, and walks beyond that where it can.
     n_jobs
         Threads, counted as in scikit-learn; by default all cores. The result does not depend on it.
     X, circuit, forward
@@ -158,33 +180,66 @@ def gradient_variance(
     if not (cost_fn is None or callable(cost_fn)):
         raise TypeError(f"cost_fn must be callable or None, got {cost_fn!r}")
 
-    with undisturbed(found.module), threads(n_jobs):
-        values = current_values(found, found.trainable)
-        drawn, unit = draw_angles(found, init, n_samples, seeded(generator), found.n_features)
-        on_data = found.has_data and input_scale == math.pi
+    values, generator = current_values(found, found.trainable), seeded(generator)
+    on_data = found.has_data and input_scale == math.pi
+
+    def result(variances: Tensor, count: int, **more: Any) -> GradientVarianceResult:
+        parts = split_columns(variances, [found.weights[name] for name in values])
+        return GradientVarianceResult(
+            layer_type=found.layer_type,
+            n_qubits=found.n_qubits,
+            n_layers=layer_count(found),
+            init=scheme,
+            input_scale=float(input_scale),
+            n_samples=count,
+            total_variance=float(variances.sum()),
+            mean_variance=float(variances.mean()),
+            per_parameter=parts[0] if len(parts) == 1 else variances,
+            per_tensor=dict(zip(values, parts, strict=True)),
+            **more,
+        )
+
+    def simulated() -> GradientVarianceResult:
+        drawn, unit = draw_angles(found, init, n_samples, generator, found.n_features)
         inputs = drawn_data(found, unit) if on_data else (2 * unit - 1) * input_scale
         guard = drawing_inputs(found, input_scale, "a smaller input_scale may help")
         with nullcontext() if on_data else guard:
             gradients = cost_gradients(found, inputs, on_data, values | drawn, cost_fn)
             check_finite("the cost's gradients", gradients)
+        variances = torch.from_numpy(gradients.var(axis=0, ddof=1))
+        distances = np.square(gradients - gradients.mean(axis=0)).sum(axis=1)
+        total = float(variances.sum())
+        error = honest_error(total, _jackknife_error(distances))
+        bound = float(distances.max()) if math.isnan(error) else total + 2 * error
+        return result(variances, n_samples, total_variance_error=error, total_variance_bound=bound)
 
-    variances = torch.from_numpy(gradients.var(axis=0, ddof=1))
-    distances = np.square(gradients - gradients.mean(axis=0)).sum(axis=1)
-    parts = split_columns(variances, [found.weights[name] for name in values])
-    return GradientVarianceResult(
-        layer_type=found.layer_type,
-        n_qubits=found.n_qubits,
-        n_layers=layer_count(found),
-        init=scheme,
-        input_scale=float(input_scale),
-        n_samples=n_samples,
-        total_variance=float(variances.sum()),
-        mean_variance=float(variances.mean()),
-        per_parameter=parts[0] if len(parts) == 1 else variances,
-        per_tensor=dict(zip(values, parts, strict=True)),
-        total_variance_error=honest_error(float(variances.sum()), _jackknife_error(distances)),
-        largest_draw=float(distances.max()),
-    )
+    def walked() -> GradientVarianceResult:
+        inputs = found.data_rows if on_data else float(input_scale)
+        own = walk(found, walked_cost(found, cost_fn), weight_laws(found, init), inputs, generator)
+        return result(
+            own.variances,
+            own.result.n_walks,
+            total_variance_error=own.result.total_variance_error,
+            total_variance_bound=own.result.total_variance_bound,
+            method="walk",
+            in_reach=own.in_reach,
+        )
+
+    with undisturbed(found.module), threads(n_jobs):
+        return by_method(method, found, part_read_by(cost_fn), simulated, walked)
+
+
+def part_read_by(cost_fn: CostFn | None) -> Part:
+    return "first output" if cost_fn is None else "outputs"
+
+
+def walked_cost(circuit: Circuit, cost_fn: CostFn | None) -> Observable:
+    def slopes_at(outputs: Tensor) -> Tensor:
+        assert cost_fn is not None
+        shape = arrange(outputs[:1], circuit.example.returned, circuit.n_qubits, [1], None).shape
+        return _cost_slopes(cost_fn, shape, outputs)
+
+    return cost_observable(circuit, None if cost_fn is None else slopes_at)
 
 
 def _jackknife_error(distances: NDArray[np.float64]) -> float:
@@ -306,9 +361,12 @@ def format_sweep(results: Sequence[GradientVarianceResult]) -> str:
     for r in results:
         before = latest.get((r.init, r.n_layers))
         ratio = "" if before is None else f"{r.total_variance / before:.3f}" if before else "n/a"
-        latest[r.init, r.n_layers] = r.total_variance
+        latest[r.init, r.n_layers] = 0 if r.is_only_a_bound else r.total_variance
+        total, mean = f"{r.total_variance:.4e}", f"{r.mean_variance:.4e}"
+        if r.is_only_a_bound:
+            bound = r.total_variance_bound
+            total, mean, ratio = f"< {bound:.1e}", f"< {bound / r.per_parameter.numel():.1e}", ""
         lines.append(
-            f"{r.init:<12} {r.n_qubits:>6} {r.n_layers:>6} "
-            f"{r.total_variance:>12.4e} {r.mean_variance:>12.4e} {ratio:>7}"
+            f"{r.init:<12} {r.n_qubits:>6} {r.n_layers:>6} {total:>12} {mean:>12} {ratio:>7}"
         )
     return "\n".join(lines)

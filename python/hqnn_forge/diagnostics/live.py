@@ -8,17 +8,20 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hqnn_forge._engine import Circuit, NotApplicableError, uniform_rows
+from hqnn_forge._engine import Circuit, NotApplicableError, undisturbed, uniform_rows
 from hqnn_forge._tolerances import RANK_CUTOFF, ZERO_VARIANCE
 
 from ._fisher.information import descending_eigenvalues
-from ._sampling.draws import current_values, drawn_data
+from ._paulis.variances import weight_laws
+from ._paulis.walks import Law, walk
+from ._sampling.draws import current_values, drawn_data, seeded
 from ._sampling.probes import output_spread
-from .gradients import CostFn, GradientVarianceResult, cost_gradients
+from .gradients import CostFn, GradientVarianceResult, cost_gradients, walked_cost
 from .quantum_fisher import summed_information
 
 SMALL_VARIANCE = 1e-3  # a typical gradient then takes 2,000 shots to resolve
 FIRST_OUTPUT = "the first output"
+SMALL_WEIGHTS = 0.5  # radians
 OTHER_RANGES = (0.1, 30, 1000)
 CLEAR_GAP = 1e6  # between the least eigenvalue that counts and the next
 # Ranges of the weights. Small ones keep a deep circuit well conditioned.
@@ -37,36 +40,40 @@ def typical_gradient(
     first: GradientVarianceResult,
     sample: Callable[..., GradientVarianceResult],
     most_draws: int,
+    simulates: bool,
 ) -> dict[str, Any]:
     """The mean variance of the live weights that move a cost, for outputs of size 1.
 
-    The cost is the first output, whose result is `first`. Where that looks flat, ``sample(n_draws,
-    ...)`` also measures a mixture of all outputs, such as a linear head forms, and the steeper one
+    The cost is the first output, whose result is `first`. Where that looks flat, `sample`
+    also measures a mixture of all outputs, such as a linear head forms, and the steeper one
     counts. A flat circuit is then tried at its own weights and, without data, on other inputs.
+    Without `simulates`, normal weights of the same size stand in for its own, if those are small.
     """
     live = ~_concatenated(dead)
     if not live.any():
         return {"n_live_weights": 0}
 
     def figures(cost: _Cost, result: GradientVarianceResult) -> dict[str, Any]:
-        if math.isnan(result.total_variance_error) and most_draws > result.n_samples:
+        is_unsure = math.isnan(result.total_variance_error) and result.in_reach is None
+        if is_unsure and most_draws > result.n_samples:
             result = sample(most_draws, cost_fn=cost.function)
         variances = _concatenated(result.per_tensor) / cost.size**2
-        moving = variances[live & (variances > ZERO_VARIANCE)]
+        moves = variances > ZERO_VARIANCE if result.in_reach is None else result.in_reach
+        moving = variances[live & moves]
         count = len(moving) or int(live.sum())
         variance, scale = float(moving.sum()) / count, cost.size**2 * count
-        error = result.total_variance_error / scale
+        error, bound = result.total_variance_error / scale, result.total_variance_bound / scale
+        steepest = bound if result.is_only_a_bound else variance
         return {
             "live_cost": cost.name,
             "n_live_weights": count,
             "n_live_draws": result.n_samples,
             "live_variance": variance,
             "live_variance_error": error,
-            "live_bound": result.largest_draw / scale
-            if math.isnan(error)
-            else variance + 3 * error,
+            "live_bound": bound if math.isnan(error) else variance + 3 * error,
+            "is_live_a_bound": result.is_only_a_bound,
             # The shift rule's estimate from S shots a circuit has a variance of up to 1 / (2 S).
-            "shots_to_resolve": math.ceil(2 / variance) if variance else math.inf,
+            "shots_to_resolve": math.ceil(2 / steepest) if steepest > 1e-300 else math.inf,
         }
 
     def mixture(outputs: Tensor) -> Tensor:
@@ -78,15 +85,18 @@ def typical_gradient(
     if found["live_variance"] < SMALL_VARIANCE and (n_outputs := circuit.n_outputs) > 1:
         signs = 2 * (torch.randperm(n_outputs, generator=torch.Generator().manual_seed(0)) % 2) - 1
         mixed = _Cost("a mixture of the outputs", mixture, math.hypot(*sizes))
-        other = figures(mixed, sample(first.n_samples, cost_fn=mixture))
+        other = figures(mixed, sample(cost_fn=mixture))
         if other["live_variance"] > found["live_variance"]:
             cost, found = mixed, other
     if found["live_bound"] < SMALL_VARIANCE:
         scale = cost.size**2 * found["n_live_weights"]
-        found["own_variance"] = _own_total(circuit, cost, first.n_samples) / scale
+        n_rows = max(min(first.n_samples, most_draws, 100), 2)
+        with suppress(NotApplicableError):
+            own = _own_total(circuit, cost, n_rows) if simulates else _total_if_small(circuit, cost)
+            found |= {"own_variance": own / scale, "is_own_walked": not simulates}
         if circuit.n_features and not circuit.has_data:
             options = {"cost_fn": cost.function}
-            totals = _at_other_ranges(lambda s: sample(first.n_samples, input_scale=s, **options))
+            totals = _at_other_ranges(lambda s: sample(input_scale=s, **options))
             found["variance_at_other_ranges"] = max(totals, default=0) / scale
     return found
 
@@ -102,6 +112,20 @@ def _own_total(circuit: Circuit, cost: _Cost, n_rows: int) -> float:
     values = current_values(circuit, circuit.trainable)
     gradients = cost_gradients(circuit, inputs, circuit.has_data, values, cost.function)
     return float((gradients**2).sum(axis=1).mean())
+
+
+def _total_if_small(circuit: Circuit, cost: _Cost) -> float:
+    spread = float(_concatenated(current_values(circuit, circuit.trainable)).square().mean().sqrt())
+    if spread > SMALL_WEIGHTS:
+        raise NotApplicableError("its weights are not small")
+    small = Law(0, max(spread, 0.01), is_normal=True)
+    laws = [small if law else None for law in weight_laws(circuit, "uniform")]
+    inputs = circuit.data_rows if circuit.has_data else math.pi
+    with undisturbed(circuit.module):
+        walked = walk(
+            circuit, walked_cost(circuit, cost.function), laws, inputs, seeded(None), 2**17
+        )
+    return walked.result.total_variance
 
 
 def _at_other_ranges(sample: Callable[[float], GradientVarianceResult]) -> Iterator[float]:

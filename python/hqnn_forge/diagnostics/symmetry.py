@@ -27,15 +27,18 @@ UNSEEN = 1e-5  # of the differences between rows; single precision stays below i
 
 
 class Change(NamedTuple):
-    """Negates some inputs, or exchanges two."""
+    """Negates some inputs, about a `centre` if there is one, or exchanges two."""
 
     negated: tuple[int, ...] = ()
     exchanged: tuple[int, ...] = ()
+    centre: tuple[float, ...] = ()
 
     def of(self, rows: Array) -> Array:
         flat = rows.reshape(len(rows), -1).copy()
         if self.negated:
             flat[:, list(self.negated)] *= -1
+        if self.centre:
+            flat += 2 * np.array(self.centre)
         flat[:, list(self.exchanged)] = flat[:, list(self.exchanged[::-1])]
         return flat.reshape(rows.shape)
 
@@ -46,6 +49,9 @@ def changes_within(X: Array) -> list[Change]:
     low, high, width = flat.min(axis=0), flat.max(axis=0), flat.shape[1]
     signed = np.flatnonzero((low < 0) & (high > 0)).tolist()
     changes = [Change(tuple(range(width)))] if signed else []
+    is_off_centre = (np.abs(mean := flat.mean(axis=0)) > 1e-6 * (high - low)).any()
+    if is_off_centre and flat.dtype.kind == "f" and width <= MAX_SINGLE_INPUTS:
+        changes.append(Change(tuple(range(width)), centre=tuple(mean.tolist())))  # as a scaler does
     if 1 < width <= MAX_SINGLE_INPUTS:
         changes += [Change((index,)) for index in signed]
         pairs = itertools.combinations(range(width), 2)

@@ -14,12 +14,15 @@ from ._structure.wiring import Wiring as Wiring
 from .dead import unused_inputs
 
 
-def usage_of(wiring: Wiring, dead: Mapping[str, Tensor]) -> dict[str, Any]:
-    """In plain types. Nothing counts as unused that any variant of the circuit uses."""
+def usage_of(wiring: Wiring, dead: Mapping[str, Tensor], simulates: bool) -> dict[str, Any]:
+    """In plain types. Nothing counts as unused that any variant of the circuit uses.
+
+    Without `simulates`, no input counts as unused.
+    """
     circuit, final_z = wiring.circuit, wiring.final_z_weights()
     outer_z = {name: final_z[name] | own for name, own in wiring.opening_z_weights().items()}
     idle, unread = wiring.unused_wires()
-    unused = unused_inputs(circuit)
+    unused = unused_inputs(circuit) if simulates else torch.zeros(0, dtype=torch.bool)
     for variant in circuit.variants[1:]:
         if idle or unread:
             also_idle, also_unread = Wiring(variant).unused_wires()
@@ -34,6 +37,7 @@ def usage_of(wiring: Wiring, dead: Mapping[str, Tensor]) -> dict[str, Any]:
         "dead_weights": {name: m.nonzero().tolist() for name, m in dead.items() if m.any()},
         "dead_only_in_final_z": not any((dead[name] & ~final_z[name]).any() for name in dead),
         "dead_only_in_outer_z": not any((dead[name] & ~outer_z[name]).any() for name in dead),
+        "is_simulated": simulates,
         "n_inputs": circuit.n_features,
         "n_inputs_guessed": circuit.is_width_guessed,
         "may_be_wider": circuit.is_width_guessed and _takes_wider_rows(wiring),

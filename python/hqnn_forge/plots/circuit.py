@@ -50,6 +50,8 @@ def plot_circuit(diagram: Record, ax: Axes | None = None) -> Axes:
     title = f"{diagram['n_dead']:,} of {diagram['n_weights']:,} weights dead"
     if n_hidden := diagram["n_earlier_gates"] + len(diagram["gates"]) - len(placed):
         title += f"; {n_hidden:,} earlier gates are not shown"
+    if n_wires := diagram.get("n_other_wires"):
+        title += f"; {n_wires:,} other wires are not shown"
     ax.set_title(title, loc="left", fontsize=9)
     keys = [Patch(facecolor=colour, label=label) for colour, label in _KINDS.values()]
     ax.legend(

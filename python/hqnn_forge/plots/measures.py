@@ -17,6 +17,8 @@ from .canvas import BLUE, GREY, INK, ORANGE, PLAIN, RED, axes
 if TYPE_CHECKING:
     from hqnn_forge.diagnostics import GradientDecay, GradientVarianceResult
 
+MAX_DRAWN_POINTS = 1000  # more are drawn small, and as one image
+
 
 def plot_fidelities(shares: Sequence[float], haar_shares: Any, ax: Axes | None = None) -> Axes:
     """A histogram of fidelities against the Haar one, as far as either has any mass."""
@@ -35,7 +37,8 @@ def plot_entanglement(
 ) -> Axes:
     """A histogram of Meyer-Wallach values, with its mean and that of Haar-random states."""
     ax = axes(ax)
-    ax.stairs(shares, np.linspace(0, 1, len(shares) + 1), fill=True, color=BLUE, alpha=0.7)
+    if len(shares):
+        ax.stairs(shares, np.linspace(0, 1, len(shares) + 1), fill=True, color=BLUE, alpha=0.7)
     ax.axvline(mean, color=INK, linewidth=1.2, label="circuit's mean")
     ax.axvline(haar, color=ORANGE, linewidth=1.8, linestyle="--", label="Haar mean")
     ax.set(xlim=(-0.02, 1.02), xlabel="Meyer-Wallach Q", ylabel="share of states")
@@ -61,18 +64,23 @@ def plot_signed_spectrum(eigenvalues: Any, label: str, ax: Axes | None = None) -
     return ax
 
 
-def plot_variances(variances: Any, ax: Axes | None = None) -> Axes:
+def plot_variances(variances: Any, ax: Axes | None = None, are_walked: bool = False) -> Axes:
     """Each weight's gradient variance on a log scale, with the zeros along the foot."""
     values = to_numpy(variances).ravel()
-    ax = _with_zeros(axes(ax), values, values > ZERO_VARIANCE, 0, "o")
+    least, rest = (0, "no walk scored") if are_walked else (ZERO_VARIANCE, "zero")
+    ax = _with_zeros(axes(ax), values, values > least, 0, "o", rest)
     ax.set(xlabel="weight", ylabel="gradient variance")
     return ax
 
 
-def _with_zeros(ax: Axes, values: Any, positive: Any, start: int, style: str) -> Axes:
+def _with_zeros(
+    ax: Axes, values: Any, positive: Any, start: int, style: str, rest: str = "zero"
+) -> Axes:
     places = start + np.arange(len(values))
+    is_dense = len(values) > MAX_DRAWN_POINTS
+    marks: dict[str, Any] = {"markersize": 1.2 if is_dense else 3.5, "rasterized": is_dense}
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.plot(places[positive], values[positive], style, color=BLUE, markersize=3.5, linewidth=1)
+    ax.plot(places[positive], values[positive], style, color=BLUE, linewidth=1, **marks)
     if positive.any():
         ax.set_yscale("log")
         ax.set_ylim(values[positive].min() / 10, values.max() * 10)
@@ -81,9 +89,9 @@ def _with_zeros(ax: Axes, values: Any, positive: Any, start: int, style: str) ->
     if len(zeros := places[~positive]):
         foot: dict[str, Any] = {
             "transform": ax.get_xaxis_transform(),
-            "label": f"zero ({len(zeros):,})",
+            "label": f"{rest} ({len(zeros):,})",
         }
-        ax.plot(zeros, np.full(len(zeros), 0.03), "x", color=RED, markersize=4, **foot)
+        ax.plot(zeros, np.full(len(zeros), 0.03), "x", color=RED, **marks, **foot)
         ax.legend(loc="upper right")
     return ax
 
@@ -100,17 +108,30 @@ def plot_sweep(
         groups[result.init, None if pooled else result.n_layers].append(result)
     fit_of = {(fit.init, fit.n_layers): fit for fit in fits}
     for (init, depth), group in groups.items():
-        widths, totals, errors = np.array(
-            [(r.n_qubits, r.total_variance, r.total_variance_error) for r in group]
-        ).T
+        widths, totals, errors = (
+            np.array(
+                [
+                    (r.n_qubits, r.total_variance, r.total_variance_error)
+                    for r in group
+                    if not r.is_only_a_bound
+                ]
+            )
+            .reshape(-1, 3)
+            .T
+        )
         label = init if depth is None else f"{init}, {counted(depth, 'layer')}"
         if fit := fit_of.get((init, depth)):
             label += f": ×{fit.factor:.2f} a qubit ({fit.low:.2f} to {fit.high:.2f})"
         points, *_ = ax.errorbar(widths, totals, errors, fmt="o", markersize=4, label=label)
+        if bounds := [(r.n_qubits, r.total_variance_bound) for r in group if r.is_only_a_bound]:
+            hollow: dict[str, Any] = {"color": points.get_color(), "markerfacecolor": "none"}
+            ax.plot(*np.array(bounds).T, "v", markersize=5, **hollow)
         if fit:
             ends = np.array([widths.min(), widths.max()])
             ax.plot(ends, fit.amplitude * fit.factor**ends, color=points.get_color(), linewidth=1)
-    if any(result.total_variance > 0 for result in results):
+    if any(result.is_only_a_bound for result in results):
+        ax.plot([], [], "v", color=GREY, markerfacecolor="none", label="upper bound")
+    if any(result.total_variance > 0 or result.is_only_a_bound for result in results):
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="qubits", ylabel="total gradient variance")

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 import torch
 
-from hqnn_forge._engine import Backend, Circuit, Model, NotApplicableError
+from hqnn_forge._engine import Backend, Circuit, Extent, Model, NotApplicableError
 
 SECTION_SECONDS = 10.0
 MOST_SECONDS = 60.0  # for the least sample that is of any use
 MOST_BYTES = 2**31
+TOO_WIDE = 2**32  # amplitudes
+WIDE_PATIENCE = 0.1  # of those times, at a width where the report is read for its quick findings
 
 # Rough rates of one core.
 RUNS_PER_GRADIENT = 6
@@ -40,15 +42,25 @@ class Budget:
     gradient_bytes: int
     lowered: dict[str, str]
     share: float = 1.0
+    patience: float = 1.0
 
     @classmethod
     def of_circuit(
-        cls, circuit: Circuit, n_gates: int, backend: Backend, lowered: dict[str, str], share: float
+        cls,
+        circuit: Circuit,
+        n_gates: int,
+        backend: Backend,
+        cones: Extent | None,
+        lowered: dict[str, str],
+        share: float,
     ) -> "Budget":
-        n_amplitudes = (4 if circuit.may_be_mixed else 2) ** circuit.n_qubits
+        """For the light `cones`, or else for the whole state."""
+        base = 4 if circuit.may_be_mixed else 2
+        n_amplitudes = base ** (cones.n_wires if cones else circuit.n_qubits)
         n_states = 3 * n_gates if backend.keeps_states else 4
-        run = backend.seconds(n_gates, n_amplitudes)
-        return cls(run, 16 * n_amplitudes, 16 * n_amplitudes * n_states, lowered, share)
+        run = backend.seconds(n_gates, cones.work if cones else max(n_gates, 1) * n_amplitudes)
+        patience = WIDE_PATIENCE if base**circuit.n_qubits > TOO_WIDE else 1
+        return cls(run, 16 * n_amplitudes, 16 * n_amplitudes * n_states, lowered, share, patience)
 
     @classmethod
     def of_model(cls, model: Model, parts: Sequence["Budget"], lowered: dict[str, str]) -> "Budget":
@@ -61,7 +73,7 @@ class Budget:
             max((part.state_bytes for part in parts), default=0),
             max((part.gradient_bytes for part in parts), default=0),
         )
-        return cls(run, *n_bytes, lowered)
+        return cls(run, *n_bytes, lowered, 1, min((part.patience for part in parts), default=1))
 
     @property
     def gradient(self) -> float:
@@ -69,7 +81,7 @@ class Budget:
 
     @property
     def section_seconds(self) -> float:
-        return SECTION_SECONDS * self.share
+        return SECTION_SECONDS * self.share * self.patience
 
     def count(self, what: str, usual: int, least: int, seconds: float, most: int = 2**62) -> int:
         """`usual`, or fewer of `what` if each takes too many `seconds`, or `most` is less."""
@@ -82,6 +94,10 @@ class Budget:
 
     def require(self, seconds: float = 0, n_bytes: int = 0) -> None:
         """Rule out a section whose least work is too much."""
+        if self.state_bytes > 16 * TOO_WIDE or (
+            self.patience < 1 and seconds > MOST_SECONDS * self.patience
+        ):
+            raise NotApplicableError("it is too wide to simulate")
         if seconds > MOST_SECONDS:
             raise NotApplicableError(f"it would take about {math.ceil(seconds / 60):,} minutes")
         if n_bytes > MOST_BYTES:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,18 +16,23 @@ from hqnn_forge._engine import (
     Model,
     NotApplicableError,
     NotFiniteError,
+    Part,
     check_real_outputs,
 )
 from hqnn_forge._records import scalar_fields
 from hqnn_forge._training import LossFunction
+from hqnn_forge.diagnostics.dead import inert_weights
 from hqnn_forge.diagnostics.encoding_range import stuck_inputs
 from hqnn_forge.diagnostics.fisher import Likelihood, default_likelihood
+from hqnn_forge.diagnostics.gradients import prefers_walks
 from hqnn_forge.diagnostics.usage import Wiring, backend_of, check_takes_random_inputs
 from hqnn_forge.kernels import WeightPath
 from hqnn_forge.models import HybridBinaryClassifier, ParallelHybridClassifier
 
 from .budget import CALL_SECONDS, EIGEN_SECONDS, MOST_BYTES, RUNS_PER_GRADIENT, Budget, pass_seconds
 from .data import Data
+
+T = TypeVar("T")
 
 MAX_FISHER_ROWS = 1000
 MAX_COUPLED_ROWS = 128  # under batch statistics, the time grows with the square of the rows
@@ -73,16 +78,48 @@ class CircuitSubject(Subject):
     def backend(self) -> Backend:
         return backend_of(self.wiring)
 
+    def budget_of(self, part: Part | None) -> Budget:
+        """Of the whole state for None."""
+        cones = None if part is None else self.circuit.extent(part)
+        sizes = len(self.wiring.gates), self.backend, cones
+        return Budget.of_circuit(self.circuit, *sizes, self._lowered, self._share)
+
     @cached_property
     def budget(self) -> Budget:
-        n_gates = len(self.wiring.gates)
-        return Budget.of_circuit(self.circuit, n_gates, self.backend, self._lowered, self._share)
+        return self.budget_of("outputs")
+
+    @cached_property
+    def can_probe(self) -> bool:
+        """Whether the search for dead weights and unused inputs can be afforded."""
+        budget, cones = self.budget, self.circuit.extent("outputs")
+        n_changes = (
+            min(self.circuit.n_features, cones.n_wires * len(self.circuit.measurements))
+            if cones
+            else 0
+        )
+        try:
+            budget.require(6 * budget.gradient + 2 * n_changes * budget.run, budget.gradient_bytes)
+        except NotApplicableError:
+            return False
+        return True
 
     @cached_property
     def dead(self) -> dict[str, Tensor]:
         check_real_outputs(self.circuit.measurements)
-        self.budget.require(6 * self.budget.gradient, self.budget.gradient_bytes)
-        return diagnostics.dead_weights(self.circuit)
+        return (diagnostics.dead_weights if self.can_probe else inert_weights)(self.circuit)
+
+    def walked_or(self, part: Part, walk: Callable[[], T], simulate: Callable[[], T]) -> T:
+        """As the method "auto", but `simulate` may refuse for the budget's sake."""
+        if not prefers_walks(self.circuit, part):
+            return simulate()
+        try:
+            return walk()
+        except NotApplicableError as obstacle:
+            try:
+                return simulate()
+            except NotApplicableError as error:
+                reasons = dict.fromkeys(map(str, (error, obstacle)))
+                raise NotApplicableError(", and ".join(reasons)) from error
 
     def require_random_inputs(self) -> None:
         if not self._takes_random_inputs:
@@ -99,14 +136,15 @@ class CircuitSubject(Subject):
         usual: int,
         most: int = 2**62,
         cost: int = 1,
+        part: Part | None = None,
     ) -> Any:
         """A measure of pure states, on as many of `what` as can be afforded."""
         self.require_random_inputs()
         if self.circuit.may_be_mixed:  # a refusal must come before any note on the sample's size
+            self.budget_of(None).require()
             self.sample(diagnostic, 2)
-        return self.sample(
-            diagnostic, self.budget.count(what, usual, 16, cost * self.budget.run, most)
-        )
+        budget = self.budget_of(part)
+        return self.sample(diagnostic, budget.count(what, usual, 16, cost * budget.run, most))
 
     def fields(self, result: Any, *more: str) -> dict[str, Any]:
         return super().fields(result, *more) | {"layer_type": self.circuit.layer_type}
@@ -239,4 +277,4 @@ def _budget_of(subject: CircuitSubject) -> Budget:
         return subject.budget
     except NotApplicableError:
         n_bytes = 16 * 2 ** len(subject.circuit.wires)
-        return Budget(CALL_SECONDS + 1e-9 * n_bytes, n_bytes, 4 * n_bytes, {})
+        return Budget(CALL_SECONDS + 1e-9 * min(n_bytes, 2**1000), n_bytes, 4 * n_bytes, {})

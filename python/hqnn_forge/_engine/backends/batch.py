@@ -3,22 +3,27 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hqnn_forge import _core
 from hqnn_forge._checks import check_fits_in_memory
 from hqnn_forge._engine.blocks import row_blocks, take_rows
 from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients
+from hqnn_forge._engine.program.cones import Extent
 from hqnn_forge._engine.trace.rows import Request
 from hqnn_forge._engine.trace.tapes import leaves as measurements_in
 
 from .jobs import Reduce, simulating
 from .measuring import has_real_outputs
+
+Part = Literal["outputs", "first output", "each wire"]
+"""What a measure needs of a circuit, where that is less than its whole state."""
 
 
 class Backend(NamedTuple):
@@ -37,9 +42,9 @@ class Backend(NamedTuple):
             return self.description
         return f"{self.description}; a row at a time, as {self.why_row_by_row}"
 
-    def seconds(self, n_gates: int, n_amplitudes: int) -> float:
-        """For one row's state or outputs."""
-        seconds = max(n_gates, 1) * n_amplitudes * self.amplitude_seconds
+    def seconds(self, n_gates: int, work: int) -> float:
+        """For one row's state or outputs, which take `work` gates times amplitudes."""
+        seconds = min(work, 2**1000) * self.amplitude_seconds  # more would overflow a float
         if self.why_row_by_row is not None:
             seconds += (n_gates + 20) * 1.5e-4  # PennyLane's cost for each gate, and for a call
         return seconds
@@ -117,6 +122,14 @@ class Batch(ABC):
     def reduce_states(self, reduce: Reduce, group: int = 1) -> NDArray[Any]:
         """`reduce` of the states, without holding all of them; `group` rows stay together."""
         return reduce(self.states().contiguous().numpy(force=True))
+
+    def extent(self, part: Part) -> Extent | None:
+        """What is simulated for it, where light cones spare some of the circuit."""
+        return None
+
+    def entanglement(self) -> NDArray[np.float64]:
+        """Each state's Meyer-Wallach measure."""
+        return self.reduce_states(_core.meyer_wallach)
 
     def density_matrices(self) -> Tensor:
         states = self.states()
@@ -214,6 +227,9 @@ class Pieces(Batch):
         yield self._first
         for block in self._blocks[1:]:
             yield self._bind(self.request.rows(block))
+
+    def extent(self, part: Part) -> Extent | None:
+        return None if part == "each wire" else self._first.extent(part)
 
     def outputs(self) -> Tensor:
         return torch.cat([piece.outputs() for piece in self._pieces()])

@@ -83,8 +83,7 @@ class Job(NamedTuple):
             return program.run(*given, progress=update, **arguments)
 
     def _threads_that_fit(self, thread_bytes: int) -> int:
-        mixed = self.program.mixed
-        what = simulating(self.program.n_qubits // 2 if mixed else self.program.n_qubits, mixed)
+        what = simulating(self.program.n_wires, self.program.mixed)
         check_fits_in_memory(what, thread_bytes, "use fewer wires")
         return available_memory() // 2 // thread_bytes  # the other half is for the results
 
@@ -116,7 +115,7 @@ def _compiled(program: Program, directions: tuple[tuple[int, ...], ...]) -> _cor
             compiled = _compiled(program, directions[:-1]).along(directions[-1])
         else:
             sizes = program.n_qubits, program.mixed, program.n_slots
-            compiled = _core.Program(*sizes, program.gates)
+            compiled = _core.Program(*sizes, [gate[:5] for gate in program.gates])
         program.derived[directions] = compiled
     return compiled
 

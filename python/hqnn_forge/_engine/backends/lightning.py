@@ -10,12 +10,15 @@ from torch import Tensor
 from hqnn_forge._engine.blocks import row_blocks
 from hqnn_forge._engine.errors import NotApplicableError
 from hqnn_forge._engine.isolation import recording_gradients
+from hqnn_forge._engine.program.cones import Extent
+from hqnn_forge._engine.program.readout import one_wire_readout
 from hqnn_forge._engine.trace.rows import Request, trace
 
-from .batch import Backend, Batch
+from .batch import Backend, Batch, Part, first_of
 from .jobs import Job, Reduce
 from .operation import simulate
 from .simulation import Simulation, sources_of, targets_of
+from .splitting import Split, cones_for
 
 _PURE = Backend("fast: Lightning, driven directly", 1.5e-10, keeps_states=False)
 _MIXED = _PURE._replace(description=f"{_PURE.description}, on density matrices")
@@ -64,6 +67,28 @@ class LightningBatch(Batch):
         self._check_is_pure()
         return self.job.reduce_states(reduce, group)
 
+    def _simulation_of(self, part: Part) -> Simulation:
+        """With fewer words to measure, fewer gates matter."""
+        whole = self.simulation
+        if part == "each wire":
+            return whole._replace(readout=one_wire_readout(whole.plan.program))
+        if part == "outputs":
+            return whole
+        if whole.readout is None:
+            return whole._replace(measurements=self.trace.measurements[:1])
+        return whole._replace(readout=whole.readout.of_first_output())
+
+    def extent(self, part: Part) -> Extent | None:
+        cones = cones_for(self._simulation_of(part))
+        return cones.extent if cones and cones.parts else None
+
+    def entanglement(self) -> NDArray[np.float64]:
+        self._check_is_pure()
+        if self.extent("each wire") is None:
+            return super().entanglement()
+        bloch = simulate(self._simulation_of("each wire"), self.sources).numpy(force=True)
+        return np.asarray(np.maximum(1 - np.square(bloch).sum(axis=1) / len(self.wires), 0))
+
     def density_matrices(self) -> Tensor:
         return self._shaped(self._registers()) if self.is_mixed else super().density_matrices()
 
@@ -79,18 +104,17 @@ class LightningBatch(Batch):
         return own, sum(sources[i].shape[1] for i in own), computed
 
     def first_gradient(self) -> Tensor:
-        if (readout := self.simulation.readout) is None:
-            return super().first_gradient()
-        # With fewer words to measure, fewer gates matter.
-        first = self.simulation._replace(readout=readout.of_first_output())
-        return self._jacobian(first, None)[1][:, 0]
+        first = self._simulation_of("first output")
+        cotangents = None if first.readout else first_of(simulate(first, self.sources))
+        return self._jacobian(first, cotangents)[1][:, 0]
 
     def jacobian(self, cotangents: Tensor | None = None) -> tuple[Tensor, Tensor]:
         return self._jacobian(self.simulation, cotangents)
 
     def _jacobian(self, simulation: Simulation, cotangents: Tensor | None) -> tuple[Tensor, Tensor]:
         own, n_entries, computed = self._differentiated()
-        outputs, jacobian, bras = simulation.slopes(self.sources, own + computed, cotangents)
+        runner = Split.of(simulation) or simulation
+        outputs, jacobian, bras = runner.slopes(self.sources, own + computed, cotangents)
 
         # What the circuit function computed from the arguments is chained by autograd.
         values = [self.sources[source] for source in computed]

@@ -20,12 +20,15 @@ from hqnn_forge._tensors import is_in_forward_mode, is_wrapped
 
 from .autograd_rules import inside_forward_rule, taking_batched_gradients
 from .simulation import Simulation, Sources
+from .splitting import Split
 
 Slopes = list[Tensor | None]
 
 
 def simulate(simulation: Simulation, sources: Sources) -> Tensor:
     """The simulation's results, with derivatives of any kind."""
+    if split := Split.of(simulation):
+        return split.results(simulate, sources)
     if is_in_forward_mode() and not simulation.is_direct:
         return simulation.measure(simulate(simulation.of_states(), sources))
     if _is_transformed():

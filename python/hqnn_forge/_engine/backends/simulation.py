@@ -50,6 +50,8 @@ class Simulation(NamedTuple):
     order
         Above 0, the results are derivatives of those, along so many directions. Each direction is
         one more group of sources, with None for any that it does not move. Needs `is_direct`.
+    is_cone
+        Whether it is a part of a wider one, and so needs no more splitting.
     """
 
     plan: Plan
@@ -58,6 +60,7 @@ class Simulation(NamedTuple):
     readout: PauliReadout | None
     n_rows: int
     order: int = 0
+    is_cone: bool = False
 
     @property
     def length(self) -> int:

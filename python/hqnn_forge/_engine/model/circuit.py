@@ -16,17 +16,20 @@ from pennylane.tape import QuantumScript
 from torch import Tensor, nn
 
 from hqnn_forge._engine.attributes import Setting, applied
-from hqnn_forge._engine.backends.batch import Batch
+from hqnn_forge._engine.backends.batch import Batch, Part
 from hqnn_forge._engine.backends.choose import bind
 from hqnn_forge._engine.backends.measuring import check_real_outputs, has_real_outputs
+from hqnn_forge._engine.backends.splitting import MAX_UNSPLIT_QUBITS
 from hqnn_forge._engine.blocks import row_blocks
 from hqnn_forge._engine.errors import NotApplicableError
-from hqnn_forge._engine.isolation import exclusively
+from hqnn_forge._engine.isolation import exclusively, undisturbed
+from hqnn_forge._engine.program.cones import Extent
 from hqnn_forge._engine.trace.devices import check_local, is_transformed
 from hqnn_forge._engine.trace.functions import RowFunction
 from hqnn_forge._engine.trace.rows import Request
 from hqnn_forge._engine.trace.tapes import Recording, count_outputs, leaves, used_wires
 
+from .angles import AngleSources
 from .layer import declared_wires
 from .parameters import pruning_masks, trainable_or_all
 
@@ -299,11 +302,31 @@ class Circuit(ABC):
         is_held = self.n_qubits <= 8 or self.example.loads_state  # a small one is not worth a look
         return 32 * (self.n_weights + self.n_features + (2**self.n_qubits if is_held else 0))
 
+    @cached
+    def angle_sources(self) -> AngleSources:
+        with undisturbed(self.module):
+            return AngleSources(self)
+
+    def extent(self, part: Part) -> Extent | None:
+        """What is simulated for a part of it, where light cones spare some of the circuit."""
+        if self.n_qubits * (1 + self.may_be_mixed) <= MAX_UNSPLIT_QUBITS:
+            return None
+        return None if self.example.loads_state or not self._generic else self._generic.extent(part)
+
+    @cached
+    def _generic(self) -> Batch | None:
+        try:
+            return self.angle_sources.batch
+        except (NotApplicableError, ValueError):  # its whole state then stands for its cost
+            return None
+
     def on(self, qnode: qml.QNode) -> "Circuit":
         """The same function, with the device and the transforms of another QNode."""
         self._weights  # noqa: B018  # found once, for both
         twin = copy.copy(self)
         twin.qnode = qnode
+        for traced in ("angle_sources", "_generic"):
+            vars(twin).pop(traced, None)
         return twin
 
     def _row_of(self, call: Any) -> dict[str, Tensor]:

@@ -76,7 +76,8 @@ def run_qnode(qnode: qml.QNode, inputs: Tensor, weights: Mapping[str, Tensor]) -
         if batch is None or not batch.has_real_outputs:
             batch = DeviceBatch(request)
         if qnode.device.name == "default.mixed":  # its limit holds without channels too
-            check_states_fit(len(batch.wires), True)
+            extent = batch.extent("outputs")
+            check_states_fit(extent.n_wires if extent else len(batch.wires), True)
         outputs = batch.outputs()
     shots = next(iter(qnode.shots), None)
     return like_torch_layer(outputs, batch.returned, len(batch.wires), inputs, shots)

@@ -35,6 +35,7 @@ from hqnn_forge._engine.trace.tapes import Recording, nested_like, record, used_
 from hqnn_forge._tensors import is_tracing
 
 _EXACT_METHODS = ("best", "backprop", "adjoint", "device", "parameter-shift", "finite-diff")
+MAX_SHOWN_WIRES = 24  # past it, PennyLane may not be able to run the circuit even once
 _result_kinds = Plans()
 
 
@@ -179,7 +180,10 @@ def _kinds_of_results(
     states = state_of(outline.tape)
     is_double = all(state.dtype in (torch.float64, torch.complex128) for state in states)
     is_usual = backpropagates(qnode.device) and qnode.diff_method in ("best", "backprop")
-    if outline.tensors and (is_in_layer or (is_double and is_usual)):
+    is_too_wide = len(qnode.device.wires or outline.tape.wires) > MAX_SHOWN_WIRES
+    if is_too_wide and not outline.tensors:
+        return [_to_numpy] * len(outline.tape.measurements)
+    if outline.tensors and (is_in_layer or is_too_wide or (is_double and is_usual)):
         device = outline.tensors[0].device
         return [lambda result: result.to(device)] * len(outline.tape.measurements)
     key: Hashable = (

@@ -19,6 +19,8 @@ from hqnn_forge._engine.trace.devices import is_stock_simulator
 
 from .model import Model
 
+MAX_WHOLE_QUBITS = 20  # up to here, the core's own light cone does as well
+
 Rows = slice | NDArray[np.intp]
 
 
@@ -86,6 +88,8 @@ def replay_of(model: Model, X: Any, parameters: Sequence[Tensor]) -> Replay | No
         inputs = unless_random(lambda: model.circuit_inputs(X))
         batch = None if inputs is None else circuit.bind(inputs)
         if not isinstance(batch, LightningBatch) or batch.simulation.readout is None:
+            return None
+        if batch.extent("first output") and batch.trace.plan.program.n_qubits > MAX_WHOLE_QUBITS:
             return None
         return Replay(batch, wrt) if _only_selects(batch, wrt) else None
 

@@ -74,18 +74,29 @@ def word_masks(word: Mapping[Any, str], index: Any, n_qubits: int) -> tuple[int,
     return sum(b for b, p in bits if p in "XY"), sum(b for b, p in bits if p in "ZY")
 
 
+def word_letters(masks: tuple[int, int], n_qubits: int) -> dict[int, str]:
+    """The reverse of `word_masks`, by the wires' positions."""
+    (x, z), letters = masks, {}
+    left = x | z
+    while left:
+        bit = left.bit_length() - 1
+        letters[n_qubits - 1 - bit] = "IXZY"[(x >> bit & 1) + 2 * (z >> bit & 1)]
+        left ^= 1 << bit
+    return letters
+
+
 @functools.lru_cache(maxsize=128)
 def compile_steps(steps: tuple[Step, ...], n_qubits: int, mixed: bool = False) -> Program:
     gates, n_slots = [], 0
     for step in steps:
         if step.is_channel:
-            gates.append(Gate("Channel", step.wires, matrix=_entries(step)))
+            gates.append(Gate("Channel", step.wires, matrix=_entries(step), label=step.name))
         elif step.matrix is not None:
             gates.append(_given_matrix(step))
         elif step.name in _AS_MATRICES.split():
             matrix = getattr(qml, step.name).compute_matrix().astype(np.complex128)
             matrix = matrix.conj().T if step.inverse else matrix
-            gates.append(Gate("Unitary", step.wires, matrix=matrix.ravel()))
+            gates.append(Gate("Unitary", step.wires, matrix=matrix.ravel(), label=step.name))
         else:
             slots = range(n_slots, n_slots + getattr(qml, step.name).num_params)
             gates.append(Gate(step.name, step.wires, step.inverse, slots=slots))
@@ -105,4 +116,5 @@ def _given_matrix(step: Step) -> Gate:
     error = np.abs(matrix @ matrix.conj().T - np.eye(size)).max() if len(matrix) == size else 1
     if not error < 1e-5:
         raise UnsupportedError(f"{step.name} is not one unitary matrix")
-    return Gate("Unitary" if error < 1e-14 else "Channel", step.wires, matrix=matrix.ravel())
+    name = "Unitary" if error < 1e-14 else "Channel"
+    return Gate(name, step.wires, matrix=matrix.ravel(), label=step.name)

@@ -21,13 +21,14 @@ class Column(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """An `Instruction` of `cpp/engine/program.hpp`."""
+    """An `Instruction` of `cpp/engine/program.hpp`, and PennyLane's name for a matrix."""
 
     name: str
     wires: tuple[int, ...]
     inverse: bool = False
     matrix: NDArray[Any] | None = None
     slots: Sequence[int] = ()
+    label: str = ""
 
 
 def light_cone(last_first: Iterable[G], cone: set[Any]) -> Iterator[G]:
@@ -47,6 +48,15 @@ class Program:
     n_slots: int
     gates: list[Gate]
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def n_wires(self) -> int:
+        """Those of the circuit. Under noise, the register has two qubits for each."""
+        return self.n_qubits // (1 + self.mixed)
+
+    def is_channel(self, gate: Gate) -> bool:
+        """Whether it acts on the rows and the columns of a density matrix at once."""
+        return self.mixed and gate.wires[0] < self.n_wires <= gate.wires[-1]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"derived": {}}

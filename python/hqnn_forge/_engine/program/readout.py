@@ -10,6 +10,7 @@ from pennylane.measurements import ExpectationMP, MeasurementProcess
 from torch import Tensor
 
 from .gates import word_masks
+from .program import Program
 
 
 class PauliReadout(NamedTuple):
@@ -54,3 +55,10 @@ def pauli_readout(
             coefficients[output, position[word]] = complex(coefficient).real
     masks = [word_masks(word, index, n_qubits) for word in words]
     return PauliReadout(masks, coefficients, np.array_equal(coefficients, np.eye(len(words))))
+
+
+def one_wire_readout(program: Program) -> PauliReadout:
+    """X, Y and Z of each wire. It gives values, but no derivatives."""
+    bits = [1 << (program.n_qubits - 1 - wire) for wire in range(program.n_wires)]
+    words = [masks for bit in bits for masks in ((bit, 0), (bit, bit), (0, bit))]
+    return PauliReadout(words, np.empty((0, len(words))), is_plain=True)

@@ -9,7 +9,7 @@ from pennylane.tape import QuantumScript
 
 from hqnn_forge._engine.errors import UnsupportedError
 
-_LOCAL_PREFIXES = ("default.", "lightning.", "reference.")
+_LOCAL_PREFIXES = ("default.", "lightning.", "reference.", "qiskit.aer", "qiskit.basicsim")
 # Their exact results are the engine's too. A diagnostic uses that; a model still trains on them.
 _OTHER_STATE_VECTORS = ("lightning.kokkos", "lightning.gpu", "lightning.amdgpu")
 
@@ -59,9 +59,16 @@ def transformed(transforms: qml.CompilePipeline, tape: QuantumScript) -> Quantum
     return tapes[0]
 
 
+def is_remote(device: Device) -> bool:
+    """Whether it may be hardware. Diagnostics then run its circuits on an ideal simulator."""
+    return not device.name.startswith(_LOCAL_PREFIXES)
+
+
 def is_transformed_device(device: Device) -> bool:
     """Whether the device may do more than its name says. A transformed device is a subclass."""
     kind = type(device)
+    if is_remote(device):  # a diagnostic never runs it
+        return False
     stock = kind.__module__.startswith(("pennylane.", "pennylane_lightning."))
     return not stock or "<locals>" in kind.__qualname__
 
@@ -85,6 +92,8 @@ def holds_qubits(device: Device) -> bool:
 
 def slow_reason(device: Device) -> str | None:
     """Why the device's circuits cannot take the fast path, whatever their gates."""
+    if is_remote(device):
+        return None
     if is_transformed_device(device):  # noise can hide there
         return "the device is transformed"
     if not (is_stock_simulator(device) or device.name in _OTHER_STATE_VECTORS):
@@ -102,10 +111,10 @@ def check_local(device: Device) -> None:
                 "a diagnostic cannot see the noise model of a Qiskit device; put that noise on "
                 "default.mixed, with qml.add_noise and qml.from_qiskit_noise"
             )
-    elif not device.name.startswith(_LOCAL_PREFIXES):
+    elif is_remote(device) and not holds_qubits(device):
         raise ValueError(
             f"a diagnostic runs thousands of circuits, so it does not use the device "
-            f"{device.name!r}; build the model on default.qubit, default.mixed or lightning.qubit"
+            f"{device.name!r}; build the model on a simulator such as default.qutrit"
         )
 
 

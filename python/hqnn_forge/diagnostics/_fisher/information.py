@@ -135,6 +135,10 @@ class Information:
 
 
 def descending_eigenvalues(matrices: Tensor) -> Tensor:
+    is_large = matrices.ndim == 2 and len(matrices) > 256
+    if is_large and not (moves := matrices.diagonal() != 0).all():  # as outside a light cone
+        found = descending_eigenvalues(matrices[moves][:, moves])
+        return torch.nn.functional.pad(found, (0, len(matrices) - len(found)))
     # Not NumPy's, whose threads would compete with torch's.
     ascending: Tensor = torch.linalg.eigvalsh(matrices)
     return ascending.flip(-1).clamp(min=0)

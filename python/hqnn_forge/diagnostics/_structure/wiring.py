@@ -24,6 +24,7 @@ from .gates import expanded, is_trainable
 from .samples import generic_trial, varied_trials
 
 MAX_DRAWN_GATES = 400
+MAX_DRAWN_WIRES = 24
 _MARKERS = (qml.Barrier, qml.GlobalPhase, qml.Identity, qml.Snapshot, qml.WireCut)
 _END_IN_Z_ROTATION = (qml.RZ, qml.PhaseShift, qml.Rot)
 
@@ -74,7 +75,7 @@ class Wiring:
 
         A gate's ``angles`` has a letter for each parameter: "d" if a dead weight enters it, "w" if
         only other weights do, and "-" if none does. Of a long circuit the end is kept, where dead
-        weights gather.
+        weights gather, and of a wide one the wires around the first that is measured.
         """
 
         def letter(angle: Any) -> str:
@@ -83,7 +84,11 @@ class Wiring:
                 return "d"
             return "w" if any(mask.any() for mask in masks.values()) else "-"
 
-        row = {wire: number for number, wire in enumerate(self.circuit.wires)}
+        wires, measured = self.circuit.wires, self._measured(self._tape)
+        middle = next((number for number, wire in enumerate(wires) if wire in measured), 0)
+        first = max(min(middle - MAX_DRAWN_WIRES // 2, len(wires) - MAX_DRAWN_WIRES), 0)
+        row = {wire: number for number, wire in enumerate(wires[first : first + MAX_DRAWN_WIRES])}
+        shown = [op for op in self.gates if len(row) == len(wires) or row.keys() >= set(op.wires)]
         gates = [
             {
                 "name": _base_name(op),
@@ -91,14 +96,14 @@ class Wiring:
                 "wires": [row[wire] for wire in op.wires if wire in row],
                 "angles": "".join(map(letter, parameters_of(op))),
             }
-            for op in self.gates[-MAX_DRAWN_GATES:]
+            for op in shown[-MAX_DRAWN_GATES:]
         ]
-        measured = self._measured(self._tape)
         return {
             "wires": list(map(str, row)),
             "measured": [number for wire, number in row.items() if wire in measured],
             "gates": [gate for gate in gates if gate["wires"]],
-            "n_earlier_gates": len(self.gates) - len(gates),
+            "n_earlier_gates": len(shown) - len(gates),
+            "n_other_wires": len(wires) - len(row),
             "n_weights": sum(mask.numel() for mask in dead.values()),
             "n_dead": sum(int(mask.sum()) for mask in dead.values()),
         }

@@ -15,8 +15,16 @@ def _measure(subject: CircuitSubject) -> dict[str, Any]:
     return diagnostics.circuit_summary(subject.circuit).to_dict()
 
 
+def _entanglement(report: Record) -> Record | None:
+    """The section, unless it comes from walks whose error hides whether it is 0."""
+    section: Record | None = report.get("entangling_capability")
+    if section and section.get("method") == "walk":
+        return section if section["entangling_capability"] > 4 * section["standard_error"] else None
+    return section
+
+
 def _no_entanglement(report: Record) -> Finding | None:
-    circuit, measured = report["circuit"], report.get("entangling_capability")
+    circuit, measured = report["circuit"], _entanglement(report)
     evidence = {"n_two_qubit_gates": circuit["n_two_qubit_gates"]}
     if circuit["n_qubits"] < 2 or (
         measured and measured["entangling_capability"] > NO_ENTANGLEMENT
@@ -44,7 +52,7 @@ def _no_entanglement(report: Record) -> Finding | None:
 
 def _unchecked(report: Record) -> list[str]:
     """Only the states show whether two-qubit gates do anything."""
-    is_open = report["circuit"]["n_two_qubit_gates"] and "entangling_capability" not in report
+    is_open = report["circuit"]["n_two_qubit_gates"] and not _entanglement(report)
     return ["no-entanglement"] if is_open else []
 
 
@@ -59,8 +67,10 @@ def _tables(report: Record) -> list[Table]:
     ]
     if usage := report.get("usage"):
         n_weights, n_dead = usage["n_weights"], usage["n_dead_weights"]
-        rows.append(["live weights", figure(n_weights - n_dead), f"of {n_weights:,}"])
-        if width := usage["n_inputs"]:
+        is_simulated, n_live = usage.get("is_simulated", True), figure(n_weights - n_dead)
+        shown = n_live if is_simulated else f"at most {n_live}"
+        rows.append(["live weights", shown, f"of {n_weights:,}"])
+        if (width := usage["n_inputs"]) and is_simulated:
             rows.append(
                 ["inputs used", figure(width - len(usage["unused_inputs"])), f"of {width:,}"]
             )

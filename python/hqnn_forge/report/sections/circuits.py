@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hqnn_forge._engine import Circuit
+from hqnn_forge._engine import Circuit, is_remote
 from hqnn_forge._text import Record, figure, printable
 from hqnn_forge.diagnostics.flow import unreached_circuits, untrained_weights
 from hqnn_forge.report.parts import Finding, Table, finding, named
@@ -20,6 +20,11 @@ def records(subject: ModelSubject) -> list[dict[str, Any]]:
         if not any(layer in set(own.modules()) for own in called if own is not None):
             subject.notes.append(f"The quantum layer {name!r} is not called, and was not measured.")
     for circuit in model.circuits:
+        if is_remote(device := circuit.qnode.device):
+            subject.notes.append(
+                f"Nothing was sent to the device {device.name!r}. Its circuit was analysed "
+                "locally, without that device's noise."
+            )
         if len(circuit.variants) > 1:
             subject.notes.append(
                 f"The circuit {circuit.name!r} is called in {len(circuit.variants):,} forms. What "

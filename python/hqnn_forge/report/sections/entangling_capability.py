@@ -11,9 +11,17 @@ from hqnn_forge.report.subjects import CircuitSubject
 
 
 def _measure(subject: CircuitSubject) -> dict[str, Any]:
-    result = subject.of_states(diagnostics.entangling_capability, "entanglement states", 1000)
-    subject.plot_data["entangling_capability"] = {"shares": histogram(result.values)}
-    return subject.fields(result)
+    def by(method: Any) -> Any:
+        return partial(diagnostics.entangling_capability, method=method)
+
+    result = subject.walked_or(
+        "each wire",
+        lambda: subject.sample(by("walk"), 2),
+        lambda: subject.of_states(by("simulate"), "entanglement states", 1000, part="each wire"),
+    )
+    shares = histogram(result.values) if len(result.values) else []
+    subject.plot_data["entangling_capability"] = {"shares": shares}
+    return subject.fields(result, "method")
 
 
 def _tables(report: Record) -> list[Table]:
@@ -24,7 +32,8 @@ def _tables(report: Record) -> list[Table]:
         with_error(mean, error),
         f"Haar {figure(section['haar_reference'])}",
     ]
-    return [Table("Entangling capability", f"{section['n_samples']:,} states", [row])]
+    unit = "Pauli walks" if section.get("method") == "walk" else "states"
+    return [Table("Entangling capability", f"{section['n_samples']:,} {unit}", [row])]
 
 
 def _picture(report: Record) -> Picture:

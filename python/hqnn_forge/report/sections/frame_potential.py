@@ -8,7 +8,7 @@ from hqnn_forge.report.subjects import CircuitSubject
 
 
 def _measure(subject: CircuitSubject) -> dict[str, Any]:
-    held = HELD_BYTES // subject.budget.state_bytes  # more would be simulated again and again
+    held = HELD_BYTES // subject.budget_of(None).state_bytes  # more would be simulated repeatedly
     result = subject.of_states(frame_potential, "frame-potential states", 1000, held)
     return subject.fields(result) | {"ratio_error": result.standard_error / result.haar_reference}
 

@@ -7,6 +7,7 @@ from typing import Any
 from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit
 from hqnn_forge._text import Record, figure
+from hqnn_forge.diagnostics.gradients import part_read_by
 from hqnn_forge.diagnostics.live import FIRST_OUTPUT, SMALL_VARIANCE, typical_gradient
 from hqnn_forge.report.parts import (
     Figure,
@@ -27,14 +28,26 @@ MOST_DRAWS = 1600  # where the usual number gives no error
 def _measure(subject: CircuitSubject) -> dict[str, Any]:
     subject.require_random_inputs()
     circuit, dead, budget = subject.circuit, subject.dead, subject.budget
-    n_draws = budget.count("gradient draws", 100, 16, budget.gradient)
     most_draws = min(MOST_DRAWS, int(budget.section_seconds / 10 / budget.gradient))
-    sample = partial(subject.sample, diagnostics.gradient_variance)
-    result = sample(n_draws)
+
+    def sample(n_draws: int = 0, **options: Any) -> Any:
+        """By default, on as many draws as can be afforded."""
+        part = part_read_by(options.get("cost_fn"))
+        run = partial(subject.sample, partial(diagnostics.gradient_variance, **options))
+
+        def simulate() -> Any:
+            own = subject.budget_of(part)
+            usual = own.count("gradient draws", 100, 16, own.gradient)
+            return run(n_draws or usual, method="simulate")
+
+        return subject.walked_or(part, lambda: run(2, method="walk"), simulate)
+
+    result = sample()
     subject.plot_data["gradient_variance"] = {"variances": result.per_parameter.flatten()}
+    more = "total_variance_error", "mean_variance_error", "total_variance_bound", "method"
     return (
-        subject.fields(result, "total_variance_error", "mean_variance_error")
-        | typical_gradient(circuit, dead, result, sample, most_draws)
+        subject.fields(result, *more)
+        | typical_gradient(circuit, dead, result, sample, most_draws, subject.can_probe)
         | {
             "shots": circuit.qnode.shots.total_shots,
             "n_read_wires": min(map(partial(_n_read_wires, circuit), circuit.measurements)),
@@ -63,15 +76,28 @@ def _vanishing_gradients(report: Record) -> Finding | None:
         f"At random weights, a live weight's gradient has a variance of "
         f"{with_error(variance, error, digits=2)}, {margin}."
     )
-    if variance:
+    if section.get("is_live_a_bound"):
+        problem = (
+            f"At random weights, a live weight's gradient has a variance below "
+            f"{figure(section['live_bound'], 2)}, as hardly any of {section['n_live_draws']:,} "
+            "Pauli walks scored."
+        )
+    elif variance:
         problem += (
             f" Resolving a typical one takes about {figure(section['shots_to_resolve'])} shots."
         )
     severity = "critical" if section["live_bound"] < TINY_VARIANCE else "warning"
     advice = _cure_for_plateau(section)
-    if section["own_variance"] >= SMALL_VARIANCE:
+    if "own_variance" not in section:
+        problem += " The model's own weights could not be tried."
+    elif section["own_variance"] >= SMALL_VARIANCE:
         severity = "note"
-        problem += f" At the model's own weights it is {figure(section['own_variance'], 2)}."
+        where = (
+            "weights as small as the model's own"
+            if section.get("is_own_walked")
+            else "the model's own weights"
+        )
+        problem += f" At {where} it is {figure(section['own_variance'], 2)}."
         advice = "nothing, as long as you keep these initial weights, which avoid the plateau."
     found = finding(
         severity,
@@ -117,7 +143,7 @@ def _too_few_shots(report: Record) -> Finding | None:
     found = finding(
         "warning",
         f"The layer takes {shots:,} shots, but resolving a typical gradient takes about "
-        f"{figure(needed)}.",
+        f"{figure(needed)}{' or more' if section.get('is_live_a_bound') else ''}.",
         "more shots, or larger batches, over which the shot noise averages out.",
         shots=shots,
         shots_to_resolve=needed,
@@ -128,8 +154,13 @@ def _too_few_shots(report: Record) -> Finding | None:
 def _tables(report: Record) -> list[Table]:
     section = report["gradient_variance"]
     total = with_error(section["total_variance"], section["total_variance_error"])
+    is_walked = section.get("method") == "walk"
+    if is_walked and math.isnan(float(section["total_variance_error"])):
+        total = f"below {figure(section['total_variance_bound'], 2)}"
     rows = [["total", total, ""]]
-    if section["n_live_weights"]:
+    if section.get("is_live_a_bound"):
+        rows.append(["per live weight", f"below {figure(section['live_bound'], 2)}", "a 95% bound"])
+    elif section["n_live_weights"]:
         # In a Haar-random state, a Pauli rotation's derivative of a Pauli word has this variance.
         size = 2 ** section["n_qubits"]
         plateau = figure(size**2 / (2 * (size + 1) * (size**2 - 1)), 2)
@@ -146,16 +177,19 @@ def _tables(report: Record) -> list[Table]:
             ],
             ["shots to resolve", shots, f"a typical gradient{cost}"],
         ]
-    return [
-        Table("Gradient variance", f"first output, {section['n_samples']:,} random draws", rows)
-    ]
+    unit = "Pauli walks" if is_walked else "random draws"
+    return [Table("Gradient variance", f"first output, {section['n_samples']:,} {unit}", rows)]
 
 
 def _picture(report: Record) -> Picture:
     from hqnn_forge.plots.measures import plot_variances
 
     variances = report["plot_data"]["gradient_variance"]["variances"]
-    return Picture(partial(plot_variances, variances), "Gradient variance of each weight")
+    are_walked = report["gradient_variance"].get("method") == "walk"
+    return Picture(
+        partial(plot_variances, variances, are_walked=are_walked),
+        "Gradient variance of each weight",
+    )
 
 
 SECTION = Section(

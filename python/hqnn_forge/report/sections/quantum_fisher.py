@@ -1,19 +1,23 @@
 """In how many directions a circuit's live weights move its state."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from hqnn_forge._engine import NotApplicableError
 from hqnn_forge._text import Record, figure
+from hqnn_forge.diagnostics.lie import lie_algebra
 from hqnn_forge.diagnostics.live import independent_directions
 from hqnn_forge.report.parts import Figure, Finding, Section, Table, finding, spectrum_picture
 from hqnn_forge.report.subjects import CircuitSubject
 
 FEW_ROWS = 16
+MAX_LIE_WORDS = 4096
 
 
 def _measure(subject: CircuitSubject) -> dict[str, Any]:
     subject.require_random_inputs()
-    dead, budget = subject.dead, subject.budget
+    dead, budget = subject.dead, subject.budget_of(None)
     n_weights = sum(mask.numel() for mask in dead.values())
     seconds, n_bytes = n_weights * budget.run, 4 * n_weights * budget.state_bytes
     section, eigenvalues = independent_directions(
@@ -24,6 +28,8 @@ def _measure(subject: CircuitSubject) -> dict[str, Any]:
         FEW_ROWS if FEW_ROWS * seconds <= 1 else 0,
     )
     subject.plot_data["quantum_fisher"] = {"eigenvalues": eigenvalues}
+    with suppress(NotApplicableError):  # where it is not cheap
+        section["lie_algebra"] = lie_algebra(subject.circuit, MAX_LIE_WORDS, False).to_dict()
     return section
 
 
@@ -56,8 +62,12 @@ def _tables(report: Record) -> list[Table]:
     section = report["quantum_fisher"]
     rank = figure(section["rank"])
     shown = f"at least {rank}" if _unchecked(report) else rank
-    row = ["rank", shown, f"of {section['n_params']:,} live weights"]
-    return [Table("Quantum Fisher information", "random weights and inputs", [row])]
+    rows = [["rank", shown, f"of {section['n_params']:,} live weights"]]
+    if algebra := section.get("lie_algebra"):
+        size = figure(algebra["dimension"])
+        limit = "a bound on the rank" if algebra["bounds_rank"] and algebra["is_complete"] else ""
+        rows.append(["Lie algebra", size if algebra["is_complete"] else f"over {size}", limit])
+    return [Table("Quantum Fisher information", "random weights and inputs", rows)]
 
 
 SECTION = Section(

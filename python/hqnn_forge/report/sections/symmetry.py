@@ -42,6 +42,8 @@ def _blind_symmetry(report: Record) -> Finding | None:
     negated = [change["negated"] for change in section["unseen"] if change["negated"]]
     exchanged = [change["exchanged"] for change in section["unseen"] if change["exchanged"]]
     pairs = [f"x[{own[0]}] from −x[{own[0]}]" if len(own) == 1 else "x from −x" for own in negated]
+    if any(change.get("centre") for change in section["unseen"]):
+        pairs = ["x from its mirror image about the mean"]
     pairs += [f"x[{a}] from x[{b}]" for a, b in exchanged]
     cures = []
     if negated:

@@ -11,7 +11,7 @@ from hqnn_forge.report.subjects import CircuitSubject
 
 def _measure(subject: CircuitSubject) -> dict[str, Any]:
     subject.plot_data["usage"] = subject.wiring.diagram(subject.dead)
-    return usage_of(subject.wiring, subject.dead)
+    return usage_of(subject.wiring, subject.dead, subject.can_probe)
 
 
 def _dead_weights(report: Record) -> Finding | None:
@@ -21,6 +21,8 @@ def _dead_weights(report: Record) -> Finding | None:
         return None
     names = [f"{name}{index or ''}" for name, entries in indices.items() for index in entries]
     problem = f"No output depends on {n_dead:,} of the {n_weights:,} weights: {named(names)}."
+    if not usage.get("is_simulated", True):
+        problem += " There may be more, which only a simulation would show."
     severity = "critical" if n_dead == n_weights else "warning"
     advice = (
         "remove their gates, or let them reach a measurement: read more wires, entangle after "
@@ -91,6 +93,13 @@ def _unused_wires(report: Record) -> Finding | None:
     return _unless_guessed(found, report["usage"])
 
 
+def _unchecked(report: Record) -> list[str]:
+    usage = report["usage"]
+    if usage.get("is_simulated", True):
+        return []
+    return ["dead-weights", "unused-inputs"] if usage["n_inputs"] else ["dead-weights"]
+
+
 SECTION = Section(
     "usage",
     _measure,
@@ -99,6 +108,7 @@ SECTION = Section(
         "dead-weights": _dead_weights,
         "unused-wires": _unused_wires,
     },
+    unchecked=_unchecked,
     figures={
         "n_weights": Figure("weights", "usage", "n_weights", combine=sum),
         "n_dead_weights": Figure("dead weights", "usage", "n_dead_weights", combine=sum),
