@@ -109,9 +109,9 @@ def cases():
     yield Case("The walk kernel, 12×6, one core", kernel()[0], [rival], {"rtol": 0.15, "atol": 0})
     for n, limit in ((100, 2), (1000, 20)):
         ours = partial(variance, brick_wall(n, 20, [n // 2]))
-        yield Case(f"First `gradient_variance`, {n:,}×20", ours, [], limit=limit, processes=True)
+        yield Case(f"`gradient_variance`, {n:,}×20", ours, [], limit=limit, processes=True)
     ours = partial(diagnose, brick_wall(156, 10))
-    yield Case("First `diagnose`, 156×10", ours, [], limit=15, processes=True)
+    yield Case("`diagnose`, 156×10", ours, [], limit=15, processes=True)
     yield lie_case(22)
     yield step_case(127)
 

@@ -1,5 +1,7 @@
 """Whether a model is blind to a change of its inputs that the targets follow."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from hqnn_forge._text import Record
@@ -23,7 +25,10 @@ def _measure(subject: ModelSubject) -> dict[str, Any]:
     assert data.targets is not None
     changes, seconds = changes_within(data.inputs), 4 * ROWS_BY_ROUND[0] * subject.pass_seconds
     tried = changes[: subject.budget.count("changes of the inputs", len(changes), 1, seconds)]
-    unseen = unseen_changes(subject.model, data.inputs, tried, subject.draws())
+    unseen_among = partial(unseen_changes, subject.model, data.inputs, generator=subject.draws())
+    unseen = unseen_among([change for change in tried if not change.centre])
+    with suppress(ValueError):  # mirrored rows may be outside the model's domain
+        unseen = unseen or unseen_among([change for change in tried if change.centre])
     section = {
         "n_changes": len(changes),
         "n_tried": len(tried),
