@@ -9,7 +9,7 @@ from hqnn_forge import _core
 
 
 def entry_points():
-    for owner in (_core, _core.Program, _core.Summary):
+    for owner in (_core, _core.Program, _core.Summary, _core.Walker):
         for name, value in vars(owner).items():
             if inspect.isroutine(value) and not name.startswith("_"):
                 yield owner, name, value

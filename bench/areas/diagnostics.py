@@ -67,7 +67,7 @@ def expressibility(layer):
 def entangling_capability(layer):
     state = on_jax(layer, qml.state)
     return (
-        lambda count: diagnostics.entangling_capability(layer, count).values,
+        lambda count: diagnostics.entangling_capability(layer, count, method="simulate").values,
         jax_ways(
             layer,
             lambda x, w: entanglement(state(x, w), jnp),
@@ -108,7 +108,7 @@ def gradient_variance(layer):
         return np.asarray(jitted(*angle_draws(layer, count))).var(axis=0, ddof=1)
 
     return (
-        lambda count: diagnostics.gradient_variance(layer, count).per_parameter,
+        lambda count: diagnostics.gradient_variance(layer, count, method="simulate").per_parameter,
         jax_ways(layer, jax.grad(on_jax(layer, first_z), argnums=1), finish),
         partial(variance, lambda X, W: whole(X, W.movedim(0, -1)).sum()),
         partial(variance, lambda X, W: sum(map(one, X, W))),

@@ -51,7 +51,7 @@ def diagnostic_cases(n_qubits):
     }
     yield case(
         f"`gradient_variance`, {N_CIRCUITS:,} draws",
-        lambda: diagnostics.gradient_variance(layer, N_CIRCUITS).per_parameter,
+        lambda: diagnostics.gradient_variance(layer, N_CIRCUITS, method="simulate").per_parameter,
         [Rival({name: way}, 2) for name, way in variances.items()],
     )
     yield case(

@@ -39,7 +39,10 @@ def ours_and_task(kind, n_qubits, n_rows):
     x, head, y = (rng.uniform(-3, 3, shape) for shape in [(n_rows, n_qubits), n_qubits, n_rows])
     if kind == "variance":
         task = Task(kind, *angle_draws(layer, n_rows), np.eye(n_qubits)[0], y)
-        return lambda: diagnostics.gradient_variance(layer, n_rows).per_parameter, task
+        return (
+            lambda: diagnostics.gradient_variance(layer, n_rows, method="simulate").per_parameter,
+            task,
+        )
     task = Task(kind, x, layer.double().weights.numpy(force=True), head, y)
     if kind == "states":
         return partial(kernels.encoded_states, x, layer), task
