@@ -78,3 +78,13 @@ def test_a_report_compares_it_with_the_rank_only_where_it_is_a_bound():
     text = str(diagnose(DataReuploadingLayer(2, 2)))
     assert "Lie algebra" in text
     assert "a bound on the rank" not in text
+
+
+def test_gates_that_share_a_function_of_a_weight_give_one_generator():
+    def circuit(w):
+        for wire in range(3):
+            qml.IsingZZ(w[0] * w[0], [wire, wire + 1])
+        for wire in range(4):
+            qml.RX(w[1].tanh(), wire)
+
+    assert lie_dimension(ansatz(circuit, 4, 2)).dimension == 16

@@ -215,3 +215,23 @@ def test_the_example_finds_the_plateau(tmp_path, monkeypatch):
     exec(source.replace("[4, 6, 8, 12, 16, 32, 64, 156, 500]", "[4, 40]"), example := {})
     assert example["report"].findings[0]["code"] == "vanishing-gradients"
     assert (tmp_path / "barren_plateaus.png").exists()
+
+
+@pytest.mark.parametrize("angle", [lambda x: x[0], lambda x: (x[0] - x[1]).relu()])
+def test_a_weight_times_a_feature_that_is_nearly_always_zero_is_refused(angle):
+    rows = np.zeros((200, 3))
+    rows[7, 0] = rows[9, 1] = 1
+    with pytest.raises(ValueError, match="not one drawn weight"):
+        gradient_variance(with_gate(lambda x, w: qml.RX(w[1] * angle(x), 0)), method="walk", X=rows)
+
+
+def test_every_term_of_a_wide_sum_adds_shot_noise():
+    section = diagnose(cerezo(40, qml.sum(*map(qml.Z, range(40))) / 40)).to_dict()[
+        "gradient_variance"
+    ]
+    assert section["shots_to_resolve"] == pytest.approx(2 * 40 / 0.5, rel=0.05)
+
+
+def test_a_report_on_all_the_probabilities_of_a_wide_circuit_finds_the_plateau():
+    report = diagnose(brick_wall(40, 1, qml.probs))
+    assert report.findings[0]["code"] == "vanishing-gradients"

@@ -1,7 +1,7 @@
 """The dimension of the Lie algebra that a circuit's trainable gates generate."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -108,7 +108,7 @@ def lie_algebra(circuit: Circuit, max_dimension: int, takes_sums: bool) -> LieDi
 
 
 class _Generator(NamedTuple):
-    entry: int
+    weight: Hashable
     terms: dict[Word, float]
 
 
@@ -138,12 +138,15 @@ def _generators(sources: AngleSources) -> tuple[list[dict[Word, float]], bool]:
             image, sign = frame.carried(word)
             terms[image] = sign * rate * factor
         last = found[-1] if found and not is_interrupted else None
-        if last and entry >= 0 and last.entry == entry and _commute(last.terms, terms):
+        weight = entry if entry >= 0 else sources.probed[step.slot].tobytes()
+        if last and last.weight == weight and _commute(last.terms, terms):
             for word, rate in terms.items():
                 last.terms[word] = last.terms.get(word, 0) + rate
-            bounds_rank &= angle == 0  # a shift of part of a sum is outside its algebra
+            bounds_rank &= (
+                entry < 0 or angle == 0
+            )  # a shift of part of a sum is outside its algebra
         else:
-            found.append(_Generator(entry, terms))
+            found.append(_Generator(weight, terms))
         is_interrupted = False
     kept = [{w: c for w, c in own.terms.items() if abs(c) > 1e-9} for own in found]
     return kept, bounds_rank

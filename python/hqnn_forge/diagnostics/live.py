@@ -12,10 +12,10 @@ from hqnn_forge._engine import Circuit, NotApplicableError, undisturbed, uniform
 from hqnn_forge._tolerances import RANK_CUTOFF, ZERO_VARIANCE
 
 from ._fisher.information import descending_eigenvalues
-from ._paulis.variances import weight_laws
+from ._paulis.variances import MAX_WEIGHED_OUTPUTS, weight_laws
 from ._paulis.walks import Law, walk
 from ._sampling.draws import current_values, drawn_data, seeded
-from ._sampling.probes import output_spread
+from ._sampling.probes import output_spread, shot_spread
 from .gradients import CostFn, GradientVarianceResult, cost_gradients, walked_cost
 from .quantum_fisher import summed_information
 
@@ -32,6 +32,7 @@ class _Cost(NamedTuple):
     name: str
     function: CostFn | None
     size: float
+    shot_spread: float
 
 
 def typical_gradient(
@@ -63,6 +64,7 @@ def typical_gradient(
         count = len(moving) or int(live.sum())
         variance, scale = float(moving.sum()) / count, cost.size**2 * count
         error, bound = result.total_variance_error / scale, result.total_variance_bound / scale
+        shot_variance = (cost.shot_spread / cost.size) ** 2
         steepest = bound if result.is_only_a_bound else variance
         return {
             "live_cost": cost.name,
@@ -71,20 +73,26 @@ def typical_gradient(
             "live_variance": variance,
             "live_variance_error": error,
             "live_bound": bound if math.isnan(error) else variance + 3 * error,
+            "shot_variance": shot_variance,
             "is_live_a_bound": result.is_only_a_bound,
-            # The shift rule's estimate from S shots a circuit has a variance of up to 1 / (2 S).
-            "shots_to_resolve": math.ceil(2 / steepest) if steepest > 1e-300 else math.inf,
+            # The shift rule's estimate from S shots a circuit has a variance of up to 1 / (2 S)
+            # times that of a shot.
+            "shots_to_resolve": math.ceil(2 * shot_variance / steepest)
+            if steepest > 1e-300
+            else math.inf,
         }
 
     def mixture(outputs: Tensor) -> Tensor:
         return outputs.flatten() @ signs[: outputs.numel()].to(outputs)
 
     sizes = [output_spread(measurement) for measurement in circuit.measurements]
-    cost = _Cost(FIRST_OUTPUT, None, sizes[0])
+    spreads = [shot_spread(measurement) for measurement in circuit.measurements]
+    cost = _Cost(FIRST_OUTPUT, None, sizes[0], spreads[0])
     found = figures(cost, first)
-    if found["live_variance"] < SMALL_VARIANCE and (n_outputs := circuit.n_outputs) > 1:
+    n_outputs = circuit.n_outputs
+    if found["live_variance"] < SMALL_VARIANCE and 1 < n_outputs <= MAX_WEIGHED_OUTPUTS:
         signs = 2 * (torch.randperm(n_outputs, generator=torch.Generator().manual_seed(0)) % 2) - 1
-        mixed = _Cost("a mixture of the outputs", mixture, math.hypot(*sizes))
+        mixed = _Cost("a mixture of the outputs", mixture, math.hypot(*sizes), math.hypot(*spreads))
         other = figures(mixed, sample(cost_fn=mixture))
         if other["live_variance"] > found["live_variance"]:
             cost, found = mixed, other

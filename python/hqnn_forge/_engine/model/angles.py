@@ -53,6 +53,8 @@ class AngleSources:
     entries
         The weight's place among the trainable entries, or `NO_WEIGHT`, or `TANGLED` for an angle
         that depends on the weights in any other way.
+    probed
+        Each angle at all the probes.
     features
         The input that is the whole angle, or -1.
     rests
@@ -74,7 +76,7 @@ class AngleSources:
             torch.cat([some[[0, 0, 0]], some, some]),
             dict(zip(circuit.trainable, drawn, strict=True)),
         )
-        angles = _angles(self.batch, slice(None))
+        self.probed = angles = _angles(self.batch, slice(None))
         at_far, at_base = np.split(angles[:, 3:], 2, axis=1)
         self.factors = angles[:, 1] - angles[:, 0]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -99,15 +101,23 @@ class AngleSources:
     def _probe_inputs(self, rng: np.random.Generator) -> Tensor:
         circuit = self.circuit
         if circuit.has_data:
-            return circuit.data_rows[rng.integers(len(circuit.data_rows), size=N_PROBES)]
+            data = circuit.data_rows  # whose extremes show a feature that is 0 in most rows
+            some = data[rng.integers(len(data), size=N_PROBES - 2)]
+            return torch.cat([some, torch.stack(data.aminmax(dim=0))])
         rows = torch.from_numpy(rng.uniform(-math.pi, math.pi, (N_PROBES, circuit.n_features)))
         rows[0] = next(example_rows(circuit.n_features))
         return circuit.prepare(rows)
 
     def rests_at(self, inputs: Tensor) -> NDArray[np.float64]:
         """Of the `computed` slots, as (n_slots, n_rows), at prepared inputs."""
-        batch = fast_batch(self.circuit, inputs, self._base)
-        return _angles(batch, self.computed) - self._offsets[self.computed, None]
+        slots, shifted = self.computed, {name: own + 1 for name, own in self._base.items()}
+        angles = _angles(fast_batch(self.circuit, inputs, self._base), slots)
+        if self.circuit.has_data:  # a rare row may bring in a weight that no probe showed
+            steps = _angles(fast_batch(self.circuit, inputs, shifted), slots) - angles
+            self.entries[slots[~np.isclose(steps.T, self.factors[slots], **_CLOSE).all(0)]] = (
+                TANGLED
+            )
+        return angles - self._offsets[slots, None]
 
     @property
     def computed(self) -> NDArray[np.intp]:

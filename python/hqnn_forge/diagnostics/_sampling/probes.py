@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pennylane as qml
 import torch
-from pennylane.measurements import MeasurementProcess, VarianceMP
+from pennylane.measurements import ExpectationMP, MeasurementProcess, VarianceMP
 from scipy import sparse
 from torch import Tensor
 
@@ -116,6 +116,14 @@ def output_spread(measurement: MeasurementProcess) -> float:
     else:
         return output_size(measurement)
     return (size or 1.0) ** (2 if isinstance(measurement, VarianceMP) else 1)
+
+
+def shot_spread(measurement: MeasurementProcess) -> float:
+    """About the standard deviation of one shot, to which every term of a sum adds."""
+    words = None if measurement.obs is None else measurement.obs.pauli_rep
+    if words is None or not isinstance(measurement, ExpectationMP):
+        return output_spread(measurement)
+    return math.hypot(*(_largest(c) for word, c in words.items() if word)) or 1.0
 
 
 def _largest(value: object) -> float:

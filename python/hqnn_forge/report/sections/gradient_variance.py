@@ -138,7 +138,8 @@ def _too_few_shots(report: Record) -> Finding | None:
     if not (section["shots"] and section["n_live_weights"]):
         return None
     shots, needed = section["shots"], section["shots_to_resolve"]
-    if not shots * max(section["live_bound"], section.get("own_variance", 0)) < 2:
+    steepest = max(section["live_bound"], section.get("own_variance", 0))
+    if not shots * steepest < 2 * section.get("shot_variance", 1):
         return None
     found = finding(
         "warning",
