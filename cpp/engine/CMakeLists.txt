@@ -27,3 +27,9 @@ foreach(isa IN LISTS instruction_sets)
     ${HQNN_LIGHTNING_DIR}/utils ${HQNN_LIGHTNING_DIR}/gates ${qubit_dir}/gates ${qubit_dir}/utils)
   target_link_libraries(hqnn_engine PRIVATE ${kernels})
 endforeach()
+
+# GCC 12 warns of its own AVX-512 intrinsics, which leave an unused operand undefined on purpose.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_property(SOURCE kernels/lightning.cpp
+    PROPERTY COMPILE_OPTIONS -Wno-uninitialized -Wno-maybe-uninitialized)
+endif()
