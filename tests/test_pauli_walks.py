@@ -186,7 +186,7 @@ def test_a_report_at_a_width_that_nothing_simulates(tmp_path):
     report = diagnose(QuantumEncodingLayer(60, 3))
     assert [f["code"] for f in report.findings] == ["vanishing-gradients", "dead-weights"]
     assert report.to_dict()["skipped"]["quantum_fisher"] == "it is too wide to simulate"
-    assert "below" in str(report)
+    assert "Pauli walks" in str(report)
     assert "unused-inputs" in str(report).partition("Not checked")[2]
     for name in ("report.json", "report.html"):
         report.save(tmp_path / name)

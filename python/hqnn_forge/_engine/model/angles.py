@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hqnn_forge._engine.backends.lightning import LightningBatch
-from hqnn_forge._engine.errors import NotApplicableError
+from hqnn_forge._engine.errors import NotApplicableError, cause_of
 
 from .inputs import example_rows
 from .parameters import split_columns
@@ -24,8 +24,15 @@ _CLOSE: dict[str, Any] = {"rtol": 1e-5, "atol": 1e-5}  # a circuit may compute i
 
 
 def fast_batch(circuit: "Circuit", inputs: Tensor, weights: Mapping[str, Tensor]) -> LightningBatch:
-    with torch.no_grad():
-        batch = circuit.bind(inputs, weights)
+    try:
+        with torch.no_grad():
+            batch = circuit.bind(inputs, weights)
+    except (NotApplicableError, MemoryError):
+        raise
+    except Exception as error:  # a layer may refuse a row in any way it likes
+        raise NotApplicableError(
+            f"the circuit fails at generic values ({cause_of(error)})"
+        ) from error
     if not isinstance(batch, LightningBatch):
         raise NotApplicableError(
             f"the circuit is not a fixed list of simple gates ({batch.backend})"
