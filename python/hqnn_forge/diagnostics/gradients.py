@@ -38,8 +38,8 @@ from hqnn_forge._records import scalar_fields
 
 from ._paulis.observables import Observable
 from ._paulis.variances import cost_observable, weight_laws
-from ._paulis.walks import Method, by_method, walk
-from ._paulis.walks import prefers_walks as prefers_walks
+from ._paulis.walks import Method, walk
+from ._paulis.walks import by_method as by_method
 from ._sampling.draws import InitFn as InitFn
 from ._sampling.draws import InitName as InitName
 from ._sampling.draws import (

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -24,15 +24,12 @@ from hqnn_forge._training import LossFunction
 from hqnn_forge.diagnostics.dead import inert_weights
 from hqnn_forge.diagnostics.encoding_range import stuck_inputs
 from hqnn_forge.diagnostics.fisher import Likelihood, default_likelihood
-from hqnn_forge.diagnostics.gradients import prefers_walks
 from hqnn_forge.diagnostics.usage import Wiring, backend_of, check_takes_random_inputs
 from hqnn_forge.kernels import WeightPath
 from hqnn_forge.models import HybridBinaryClassifier, ParallelHybridClassifier
 
 from .budget import CALL_SECONDS, EIGEN_SECONDS, MOST_BYTES, RUNS_PER_GRADIENT, Budget, pass_seconds
 from .data import Data
-
-T = TypeVar("T")
 
 MAX_FISHER_ROWS = 1000
 MAX_COUPLED_ROWS = 128  # under batch statistics, the time grows with the square of the rows
@@ -107,19 +104,6 @@ class CircuitSubject(Subject):
     def dead(self) -> dict[str, Tensor]:
         check_real_outputs(self.circuit.measurements)
         return (diagnostics.dead_weights if self.can_probe else inert_weights)(self.circuit)
-
-    def walked_or(self, part: Part, walk: Callable[[], T], simulate: Callable[[], T]) -> T:
-        """As the method "auto", but `simulate` may refuse for the budget's sake."""
-        if not prefers_walks(self.circuit, part):
-            return simulate()
-        try:
-            return walk()
-        except NotApplicableError as obstacle:
-            try:
-                return simulate()
-            except NotApplicableError as error:
-                reasons = dict.fromkeys(map(str, (error, obstacle)))
-                raise NotApplicableError(", and ".join(reasons)) from error
 
     def require_random_inputs(self) -> None:
         if not self._takes_random_inputs:

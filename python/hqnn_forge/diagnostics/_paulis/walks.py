@@ -61,8 +61,9 @@ def by_method(
     except NotApplicableError as obstacle:
         try:
             return simulate()
-        except MemoryError as error:
-            raise MemoryError(f"{error}. Also, {obstacle}") from error
+        except (MemoryError, NotApplicableError) as error:
+            reasons = dict.fromkeys(map(str, (error, obstacle)))
+            raise type(error)(", and ".join(reasons)) from error
 
 
 class Law(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 from hqnn_forge import diagnostics
 from hqnn_forge._histograms import histogram
 from hqnn_forge._text import Record, figure
+from hqnn_forge.diagnostics.gradients import by_method
 from hqnn_forge.report.parts import Figure, Picture, Section, Table, with_error
 from hqnn_forge.report.subjects import CircuitSubject
 
@@ -14,10 +15,12 @@ def _measure(subject: CircuitSubject) -> dict[str, Any]:
     def by(method: Any) -> Any:
         return partial(diagnostics.entangling_capability, method=method)
 
-    result = subject.walked_or(
+    result = by_method(
+        "auto",
+        subject.circuit,
         "each wire",
-        lambda: subject.sample(by("walk"), 2),
         lambda: subject.of_states(by("simulate"), "entanglement states", 1000, part="each wire"),
+        lambda: subject.sample(by("walk"), 2),
     )
     shares = histogram(result.values) if len(result.values) else []
     subject.plot_data["entangling_capability"] = {"shares": shares}

@@ -7,7 +7,7 @@ from typing import Any
 from hqnn_forge import diagnostics
 from hqnn_forge._engine import Circuit
 from hqnn_forge._text import Record, figure
-from hqnn_forge.diagnostics.gradients import part_read_by
+from hqnn_forge.diagnostics.gradients import by_method, part_read_by
 from hqnn_forge.diagnostics.live import FIRST_OUTPUT, SMALL_VARIANCE, typical_gradient
 from hqnn_forge.report.parts import (
     Figure,
@@ -40,7 +40,7 @@ def _measure(subject: CircuitSubject) -> dict[str, Any]:
             usual = own.count("gradient draws", 100, 16, own.gradient)
             return run(n_draws or usual, method="simulate")
 
-        return subject.walked_or(part, lambda: run(2, method="walk"), simulate)
+        return by_method("auto", circuit, part, simulate, lambda: run(2, method="walk"))
 
     result = sample()
     subject.plot_data["gradient_variance"] = {"variances": result.per_parameter.flatten()}
