@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
+from bench.wide_circuits import brick_wall, z_of
 from hqnn_forge import accelerate, as_layer, diagnose, diagnostics, kernels
 from hqnn_forge._engine import circuit_of
-from wide_circuits import brick_wall, z_of
 
 GATES = [qml.RX, qml.RY, qml.RZ, qml.Rot, qml.CNOT, qml.CZ, qml.CRX, qml.IsingZZ, qml.IsingXY]
 GATES += [qml.H, qml.T, qml.CY, qml.SWAP, qml.Toffoli, qml.ControlledPhaseShift, qml.PhaseShift]

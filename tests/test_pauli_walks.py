@@ -9,6 +9,7 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 
+from bench.wide_circuits import brick_wall, z_of
 from hqnn_forge import Report, _core, as_layer, diagnose
 from hqnn_forge.diagnostics import (
     entangling_capability,
@@ -18,7 +19,6 @@ from hqnn_forge.diagnostics import (
     gradient_variance_sweep,
 )
 from hqnn_forge.encoding import DataReuploadingLayer, IQPEncodingLayer, QuantumEncodingLayer
-from wide_circuits import brick_wall, z_of
 
 TRAINED = [qml.RX, qml.RY, qml.RZ, qml.CRX, qml.CRZ, qml.IsingZZ, qml.IsingXY, qml.PhaseShift]
 TRAINED += [qml.ControlledPhaseShift, qml.SingleExcitation, qml.RY, qml.RX]
@@ -214,6 +214,7 @@ def test_the_example_finds_the_plateau(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(source.replace("[4, 6, 8, 12, 16, 32, 64, 156, 500]", "[4, 40]"), example := {})
     assert example["report"].findings[0]["code"] == "vanishing-gradients"
+    assert "a 95% bound" in str(example["report"])
     assert (tmp_path / "barren_plateaus.png").exists()
 
 

@@ -7,25 +7,11 @@ import pennylane as qml
 import torch
 
 from bench.harness import Case, Rival, best_time
+from bench.wide_circuits import brick_wall, z_of
 from hqnn_forge import _core, as_layer, diagnose, diagnostics
 
 ESTIMATES = {"rtol": 0.05, "atol": 0}
 KERNEL_SHAPE, KERNEL_WALKS = (12, 6), 2**22
-
-
-def brick_wall(n, depth, read=None):
-    @qml.qnode(qml.device("default.qubit", wires=n))
-    def circuit(inputs, weights):
-        qml.AngleEmbedding(inputs, range(n))
-        for layer in range(depth):
-            for wire in range(n):
-                qml.RY(weights[layer, wire, 0], wire)
-                qml.RZ(weights[layer, wire, 1], wire)
-            for wire in range(layer % 2, n - 1, 2):
-                qml.CZ([wire, wire + 1])
-        return [qml.expval(qml.Z(wire)) for wire in read or range(n)]
-
-    return as_layer(circuit, {"weights": (depth, n, 2)}, n_features=n)
 
 
 def variance(layer, *args, **options):
@@ -33,7 +19,7 @@ def variance(layer, *args, **options):
 
 
 def beside_simulation():
-    layer = brick_wall(12, 6, [6])
+    layer = brick_wall(12, 6, z_of(6))
     pilot = diagnostics.gradient_variance(layer, 2000)
     n_draws = round(2000 * (pilot.total_variance_error / pilot.total_variance / 0.01) ** 2)
     rival = Rival({"our simulation": partial(variance, layer, n_draws)}, 20)
@@ -108,7 +94,7 @@ def cases():
     rival = Rival({"bit-packed NumPy": packed_walks}, 5)
     yield Case("The walk kernel, 12×6, one core", kernel()[0], [rival], {"rtol": 0.15, "atol": 0})
     for n, limit in ((100, 2), (1000, 20)):
-        ours = partial(variance, brick_wall(n, 20, [n // 2]))
+        ours = partial(variance, brick_wall(n, 20, z_of(n // 2)))
         yield Case(f"`gradient_variance`, {n:,}×20", ours, [], limit=limit, processes=True)
     ours = partial(diagnose, brick_wall(156, 10))
     yield Case("`diagnose`, 156×10", ours, [], limit=15, processes=True)

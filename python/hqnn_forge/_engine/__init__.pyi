@@ -61,6 +61,7 @@ from .program.paulis import Word as Word
 from .program.paulis import all_words as all_words
 from .program.paulis import generator_terms as generator_terms
 from .program.paulis import is_diagonal as is_diagonal
+from .program.paulis import letters_by_bit as letters_by_bit
 from .program.paulis import transfer_matrix as transfer_matrix
 from .program.paulis import word_matrices as word_matrices
 from .program.program import Gate as Gate

@@ -78,9 +78,7 @@ class Split:
                 word_letters(whole.readout.words[number], whole.plan.program.n_qubits)
                 for number in cone.outputs
             )
-            masks = [
-                word_masks(word, index, cone.program.n_qubits) if word else (0, 0) for word in words
-            ]
+            masks = [word_masks(word, index, cone.program.n_qubits) for word in words]
             readout = PauliReadout(masks, np.eye(len(masks)), is_plain=True)
         wires = tuple(whole.plan.wires[wire] for wire in cone.wires)
         plan = replace(whole.plan, program=cone.program, wires=wires)

@@ -40,7 +40,7 @@ def fast_batch(circuit: "Circuit", inputs: Tensor, weights: Mapping[str, Tensor]
     return batch
 
 
-def _angles(batch: LightningBatch, slots: Any) -> NDArray[np.float64]:
+def slot_angles(batch: LightningBatch, slots: Any) -> NDArray[np.float64]:
     """As (n_slots, n_rows)."""
     columns = batch.trace.columns[slots]
     angles = np.empty((len(columns), batch.request.n_rows))
@@ -83,7 +83,7 @@ class AngleSources:
             torch.cat([some[[0, 0, 0]], some, some]),
             dict(zip(circuit.trainable, drawn, strict=True)),
         )
-        self.probed = angles = _angles(self.batch, slice(None))
+        self.probed = angles = slot_angles(self.batch, slice(None))
         at_far, at_base = np.split(angles[:, 3:], 2, axis=1)
         self.factors = angles[:, 1] - angles[:, 0]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -118,9 +118,9 @@ class AngleSources:
     def rests_at(self, inputs: Tensor) -> NDArray[np.float64]:
         """Of the `computed` slots, as (n_slots, n_rows), at prepared inputs."""
         slots, shifted = self.computed, {name: own + 1 for name, own in self._base.items()}
-        angles = _angles(fast_batch(self.circuit, inputs, self._base), slots)
+        angles = slot_angles(fast_batch(self.circuit, inputs, self._base), slots)
         if self.circuit.has_data:  # a rare row may bring in a weight that no probe showed
-            steps = _angles(fast_batch(self.circuit, inputs, shifted), slots) - angles
+            steps = slot_angles(fast_batch(self.circuit, inputs, shifted), slots) - angles
             self.entries[slots[~np.isclose(steps.T, self.factors[slots], **_CLOSE).all(0)]] = (
                 TANGLED
             )

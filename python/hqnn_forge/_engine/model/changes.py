@@ -16,6 +16,7 @@ from hqnn_forge._engine.program.gates import as_operation
 from hqnn_forge._engine.trace.decomposition import decompose, parameters_of
 from hqnn_forge._engine.trace.plans import Trace
 
+from .angles import slot_angles
 from .circuit import Circuit
 
 
@@ -35,9 +36,7 @@ def angles_at(circuit: Circuit, rows: Tensor, weights: Mapping[str, Tensor]) -> 
     with torch.no_grad():
         batch = circuit.bind(rows, weights)
         if isinstance(batch, LightningBatch):
-            tables = [table.expand(len(rows), -1).numpy() for table in batch.trace.tables]
-            columns = [tables[table][:, column] for table, column in batch.trace.columns]
-            return np.array(columns).reshape(-1, len(rows)).T
+            return slot_angles(batch, slice(None)).T
         doubles = {name: value[0].double() for name, value in weights.items()}
         found = [_angles_of(circuit.tape(row, doubles)) for row in rows]
     if len(set(map(len, found))) > 1:

@@ -10,6 +10,7 @@ from pennylane.operation import Operator
 
 from hqnn_forge._engine.errors import UnsupportedError
 
+from .paulis import letters_by_bit
 from .program import Gate, Program
 
 _AS_MATRICES = "Hadamard PauliX PauliY PauliZ S SX T"
@@ -76,13 +77,7 @@ def word_masks(word: Mapping[Any, str], index: Any, n_qubits: int) -> tuple[int,
 
 def word_letters(masks: tuple[int, int], n_qubits: int) -> dict[int, str]:
     """The reverse of `word_masks`, by the wires' positions."""
-    (x, z), letters = masks, {}
-    left = x | z
-    while left:
-        bit = left.bit_length() - 1
-        letters[n_qubits - 1 - bit] = "IXZY"[(x >> bit & 1) + 2 * (z >> bit & 1)]
-        left ^= 1 << bit
-    return letters
+    return {n_qubits - 1 - bit: letter for bit, letter in letters_by_bit(*masks)}
 
 
 @functools.lru_cache(maxsize=128)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,15 @@ Word = tuple[tuple[int, str], ...]
 """Wires with their letters."""
 
 LETTERS = "IXZY"  # in the order of the core's digits
+
+
+def letters_by_bit(x: int, z: int) -> Iterator[tuple[int, str]]:
+    """The factors of a word that is given as masks of its X and Z parts, the lowest bit first."""
+    left = x | z
+    while left:
+        bit = (left & -left).bit_length() - 1
+        yield bit, LETTERS[(x >> bit & 1) + 2 * (z >> bit & 1)]
+        left &= left - 1
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from hqnn_forge._engine import Word
+from hqnn_forge._engine import Word, letters_by_bit
 
 
 class _Pauli(NamedTuple):
@@ -57,9 +57,4 @@ class CliffordFrame:
     def carried(self, word: Word) -> tuple[Word, int]:
         """The word before all the gates, and its sign."""
         x, z, power = self._of_word(word)
-        factors, left = [], x | z
-        while left:
-            wire = (left & -left).bit_length() - 1
-            factors.append((wire, "IXZY"[(x >> wire & 1) + 2 * (z >> wire & 1)]))
-            left &= left - 1
-        return tuple(factors), 1 - (power - (x & z).bit_count()) % 4
+        return tuple(letters_by_bit(x, z)), 1 - (power - (x & z).bit_count()) % 4
